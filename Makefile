@@ -1,0 +1,52 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+READY := $(VENV)/.installed
+PROTO_OUT ?= .
+
+.DEFAULT_GOAL := help
+.PHONY: help install demo test lint bench chaos integration proto
+
+help: ## List the targets
+	@grep -hE '^[a-z-]+:.*## ' $(MAKEFILE_LIST) | awk -F ':.*## ' '{printf "  %-12s %s\n", $$1, $$2}'
+
+install: $(READY) ## Make the virtual environment; every other target does so when needed
+
+$(READY): pyproject.toml constraints.txt
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed: make PYTHON=python3.11")'
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	@touch $@
+
+demo: $(READY) ## Fly a simulated fleet through a local broker into an archive and a mirror
+	@$(BIN)/uncrew demo --output out/demo
+
+test: $(READY) ## Run the tests
+	$(BIN)/pytest --numprocesses auto --dist loadfile $(ARGS)
+
+lint: $(READY) ## Check style, types, the import rule and the generated code
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	@fresh=$$(mktemp -d) && $(MAKE) --silent proto PROTO_OUT=$$fresh && \
+	for file in $$fresh/schemas/*; do \
+		cmp $$file schemas/$$(basename $$file) || { echo "run: make proto"; exit 1; }; \
+	done && rm -r $$fresh
+
+bench: $(READY) ## Run the benchmarks; ARGS names some of them
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[peers]'
+	$(BIN)/python -m benchmarks $(ARGS)
+
+chaos: $(READY) ## Kill and starve the pipelines, then check that nothing was lost
+	$(BIN)/python -m tests.chaos $(ARGS)
+
+integration: $(READY) ## Test against Prism and other people's servers (needs Go)
+	$(BIN)/pytest -m integration tests/integration $(ARGS)
+
+# The include path is the repository root, or the generated classes cannot be pickled.
+proto: $(READY) ## Generate code from schemas/*.proto
+	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/python -m grpc_tools.protoc -I . \
+		--python_out=$(PROTO_OUT) --mypy_out=quiet:$(PROTO_OUT) schemas/*.proto
+
+-include templates/deploy.mk

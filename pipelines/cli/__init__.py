@@ -1,0 +1,95 @@
+"""The `uncrew` command: the only code that prints or exits.
+
+Each command is a module here with `main(argv) -> int`, imported only when it is called.
+"""
+
+import difflib
+import importlib
+import logging
+import os
+import signal
+import sys
+from collections.abc import Sequence
+
+from uncrew.errors import UncrewError, UsageError
+
+_COMMANDS = {
+    "Pipelines": {
+        "archive": "order flight logs and write them as JSON and Parquet",
+        "mirror": "keep an airspace table up to date from its change topic",
+        "traffic": "publish each flying drone's latest position",
+        "daily": "compact a day's events, and derive flights and airspace crossings",
+    },
+    "Reading": {
+        "read": "print the events of a flight or a drone in time order",
+        "flights": "list the flights in an archive",
+        "report": "draw a flight in one HTML file",
+        "airspace": "ask the mirror what airspace is where, and when",
+        "follow": "print a whole flight, past or still in the air",
+        "serve": "offer whole flights as a gRPC stream",
+    },
+    "Checking": {
+        "status": "say whether the archiver is keeping up",
+        "verify": "check an archive for damage and gaps",
+    },
+    "Feeding": {
+        "publish": "send message files to their topics",
+        "import": "turn a PX4 ULog into messages",
+        "atlas": "publish the changes of a Delta table of airspaces",
+    },
+    "Developing": {
+        "broker": "run a local Pub/Sub server",
+        "simulate": "fly a seeded fleet",
+        "demo": "run broker, fleet and pipelines together",
+    },
+}
+_MODULES = {"import": "import_log"}  # `import` is a keyword
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    command, *rest = list(sys.argv[1:] if argv is None else argv) or ["--help"]
+    if command in ("-h", "--help", "help"):
+        print(_usage())
+        return 0
+    if command == "--version":
+        from importlib.metadata import version
+
+        print(version("uncrew-pipelines"))
+        return 0
+    _log_to_stderr()
+    try:
+        status: int = importlib.import_module(_module_of(command)).main(rest)
+        sys.stdout.flush()
+    except UncrewError as error:
+        print(f"uncrew {command}: {' '.join(str(error).splitlines())}", file=sys.stderr)
+        return 2 if isinstance(error, UsageError) else 1
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
+    except BrokenPipeError:  # as after `| head`; Python would complain again at exit
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+    return status
+
+
+def _module_of(command: str) -> str:
+    known = [name for group in _COMMANDS.values() for name in group]
+    if command not in known:
+        near = difflib.get_close_matches(command, known, n=1)
+        hint = f"did you mean {near[0]}?" if near else "see uncrew --help"
+        raise UsageError(f"no such command; {hint}")
+    return f"{__name__}.{_MODULES.get(command, command)}"
+
+
+def _usage() -> str:
+    lines = ["usage: uncrew COMMAND [--help] [options]"]
+    for heading, commands in _COMMANDS.items():
+        lines += ["", f"{heading}:", *(f"  {name:10}{text}" for name, text in commands.items())]
+    return "\n".join(lines)
+
+
+def _log_to_stderr() -> None:
+    """Shows our own progress, and only the warnings of other libraries."""
+    logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%H:%M:%S")
+    for package in ("uncrew", "transforms", "pipelines"):
+        logging.getLogger(package).setLevel(logging.INFO)
+    os.environ.setdefault("GRPC_VERBOSITY", "NONE")

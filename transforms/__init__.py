@@ -1,0 +1,3 @@
+"""Thin PTransforms over the rules in `uncrew`. Internal."""
+
+__all__: list[str] = []

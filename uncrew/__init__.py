@@ -1,0 +1,24 @@
+"""Read a flight log archive, and publish to one.
+
+The names in `__all__` are the public interface. Every submodule is internal.
+"""
+
+import importlib
+from typing import TYPE_CHECKING
+
+from uncrew.errors import UncrewError
+
+if TYPE_CHECKING:
+    from uncrew.archive.query import read
+    from uncrew.pubsub.publisher import FlightLogPublisher
+
+__all__ = ["FlightLogPublisher", "UncrewError", "read"]
+
+# Imported on first use, so that a reader does not pay for gRPC, nor a publisher for Polars.
+_HOMES = {"FlightLogPublisher": "uncrew.pubsub.publisher", "read": "uncrew.archive.query"}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'uncrew' has no attribute {name!r}")
+    return getattr(importlib.import_module(_HOMES[name]), name)

@@ -1,0 +1,3 @@
+"""Finding, following and publishing to Pub/Sub topics. Internal."""
+
+__all__: list[str] = []

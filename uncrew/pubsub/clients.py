@@ -1,0 +1,72 @@
+"""Connections to Pub/Sub, or to the server that PUBSUB_EMULATOR_HOST names."""
+
+import os
+
+import google.auth
+import grpc
+from google.api_core import exceptions, grpc_helpers
+from google.auth.exceptions import DefaultCredentialsError
+from google.pubsub_v1 import PublisherClient, SubscriberClient
+from google.pubsub_v1.services.publisher.transports import PublisherGrpcTransport
+from google.pubsub_v1.services.subscriber.transports import SubscriberGrpcTransport
+
+from uncrew.errors import NotFoundError, UnavailableError, UncrewError
+
+_GOOGLE_ENDPOINT = "pubsub.googleapis.com:443"
+_SCOPES = ("https://www.googleapis.com/auth/pubsub",)
+_CHANNEL_OPTIONS = (
+    ("grpc.max_send_message_length", -1),
+    ("grpc.max_receive_message_length", -1),
+    ("grpc.max_reconnect_backoff_ms", 5000),
+    # Without this, channels to one address share one connection and its 100 streams.
+    ("grpc.use_local_subchannel_pool", 1),
+)
+
+
+def endpoint() -> str:
+    return os.environ.get("PUBSUB_EMULATOR_HOST") or _GOOGLE_ENDPOINT
+
+
+def open_channel() -> grpc.Channel:
+    """Returns a channel with a connection of its own. The caller closes it."""
+    if endpoint() != _GOOGLE_ENDPOINT:
+        return grpc.insecure_channel(endpoint(), [*_CHANNEL_OPTIONS, ("grpc.enable_http_proxy", 0)])
+    try:
+        credentials, _ = google.auth.default(scopes=_SCOPES)
+    except DefaultCredentialsError as error:
+        raise UncrewError(
+            "no Google credentials for Pub/Sub: run `gcloud auth application-default login`, "
+            "or set PUBSUB_EMULATOR_HOST to a local server such as `uncrew broker`"
+        ) from error
+    options = [*_CHANNEL_OPTIONS, ("grpc.keepalive_time_ms", 30_000)]
+    channel: grpc.Channel = grpc_helpers.create_channel(endpoint(), credentials, options=options)
+    return channel
+
+
+def publisher_client(channel: grpc.Channel) -> PublisherClient:
+    return PublisherClient(transport=PublisherGrpcTransport(channel=channel))
+
+
+def subscriber_client(channel: grpc.Channel) -> SubscriberClient:
+    return SubscriberClient(transport=SubscriberGrpcTransport(channel=channel))
+
+
+def explain(error: Exception, *, permission: str, resource: str) -> UncrewError:
+    """Turns a failed call, which needed `permission` on `resource`, into an error for users."""
+    if isinstance(error, exceptions.RetryError):
+        error = error.cause
+    if isinstance(error, grpc.RpcError):
+        error = exceptions.from_grpc_error(error)
+    said = " ".join(str(getattr(error, "message", error)).split())
+    match error:
+        case exceptions.PermissionDenied():
+            return UncrewError(f"permission {permission} is missing on {resource}")
+        case exceptions.NotFound():
+            return NotFoundError(f"{resource} does not exist")
+        case exceptions.ResourceExhausted():
+            return UnavailableError(f"a Pub/Sub quota was hit on {resource}: {said}")
+        case exceptions.ServiceUnavailable() | exceptions.DeadlineExceeded():
+            return UnavailableError(f"cannot reach Pub/Sub at {endpoint()}: {said}")
+        case exceptions.ServerError() | exceptions.Aborted() | exceptions.Cancelled():
+            return UnavailableError(f"Pub/Sub failed on {resource}: {said}")
+    return UncrewError(f"Pub/Sub refused {permission} on {resource}: {said}")

@@ -1,0 +1,137 @@
+"""A folder as a `Store`."""
+
+import errno
+import os
+import time
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import BinaryIO
+
+from uncrew.errors import NotFoundError, UnavailableError, UncrewError
+from uncrew.storage.base import Content, Entry
+
+_PASSING_FAULTS = {errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO, errno.EMFILE, errno.ENFILE}
+_ABANDONED_AFTER_SECONDS = 3600
+
+
+class LocalStore:
+    """Files are written under `staging`, where no reader looks, and then linked into place."""
+
+    def __init__(self, root: str, staging: str) -> None:
+        self._root = Path(root).expanduser().resolve()
+        self._staging = self._root / staging
+        self._swept = False
+
+    @property
+    def url(self) -> str:
+        return str(self._root)
+
+    def files(self, prefix: str = "") -> list[Entry]:
+        folder, slash, start = prefix.rpartition("/")
+        with self._explained("list", folder):
+            return sorted(self._walk(folder + slash, start))
+
+    def folders(self, folder: str) -> list[str]:
+        with self._explained("list", folder):
+            return sorted(entry.name for entry in self._scan(folder) if entry.is_dir())
+
+    def read(self, name: str) -> bytes:
+        with self._explained("read", name):
+            return (self._root / name).read_bytes()
+
+    def open(self, name: str) -> BinaryIO:
+        with self._explained("read", name):
+            return (self._root / name).open("rb")
+
+    def create(self, name: str, content: Content) -> bool:
+        with self._publishing(name, content) as (staged, target):
+            try:
+                target.hardlink_to(staged)  # unlike a rename, this refuses a name that is taken
+            except FileExistsError:
+                return False
+            return True
+
+    def replace(self, name: str, content: Content) -> None:
+        with self._publishing(name, content) as (staged, target):
+            staged.replace(target)
+
+    def delete(self, name: str) -> None:
+        with self._explained("delete", name):
+            (self._root / name).unlink(missing_ok=True)
+
+    def _scan(self, folder: str) -> list[os.DirEntry[str]]:
+        try:
+            return list(os.scandir(self._root / folder))
+        except (FileNotFoundError, NotADirectoryError):
+            return []
+
+    def _walk(self, folder: str, start: str) -> Iterator[Entry]:
+        for entry in self._scan(folder):
+            if not entry.name.startswith(start):
+                continue
+            if entry.is_dir():
+                yield from self._walk(f"{folder}{entry.name}/", "")
+            else:
+                with suppress(FileNotFoundError):
+                    yield Entry(folder + entry.name, entry.stat().st_size)
+
+    @contextmanager
+    def _publishing(self, name: str, content: Content) -> Iterator[tuple[Path, Path]]:
+        target = self._root / name
+        staged = self._staging / f".{uuid.uuid4().hex}.tmp"
+        with self._explained("write", name):
+            _make_folder(self._staging)
+            self._sweep_once()
+            try:
+                with staged.open("xb") as file:
+                    file.write(content)
+                    file.flush()
+                    os.fsync(file.fileno())
+                _make_folder(target.parent)
+                yield staged, target
+                _sync_folder(target.parent)
+            finally:
+                staged.unlink(missing_ok=True)
+
+    def _sweep_once(self) -> None:
+        """Removes what killed writers left behind."""
+        if self._swept:
+            return
+        self._swept = True
+        for leftover in self._staging.glob(f".{'[0-9a-f]' * 32}.tmp"):
+            with suppress(FileNotFoundError):
+                if leftover.stat().st_mtime < time.time() - _ABANDONED_AFTER_SECONDS:
+                    leftover.unlink()
+
+    @contextmanager
+    def _explained(self, verb: str, name: str) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            text = f"cannot {verb} {self._root / name}: {error.strerror}"
+            if error.errno in _PASSING_FAULTS:
+                raise UnavailableError(text) from error
+            if error.errno == errno.ENOENT and verb == "read":
+                raise NotFoundError(text) from error
+            raise UncrewError(text) from error
+
+
+def _make_folder(folder: Path) -> None:
+    """Like `mkdir -p`, but what it makes survives a power cut."""
+    if folder.is_dir():
+        return
+    _make_folder(folder.parent)
+    if folder.is_file():
+        raise NotADirectoryError(errno.ENOTDIR, f"{folder} is a file, not a folder")
+    folder.mkdir(exist_ok=True)
+    _sync_folder(folder.parent)
+
+
+def _sync_folder(folder: Path) -> None:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
