@@ -1,0 +1,3 @@
+"""The airspace mirror: changes, their two stores, and the worker that publishes them. Internal."""
+
+__all__: list[str] = []
