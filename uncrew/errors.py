@@ -13,5 +13,13 @@ class NotFoundError(UncrewError):
     """A named file, flight, drone, table or subscription does not exist."""
 
 
+class DeniedError(UncrewError):
+    """A permission is missing."""
+
+
 class UnavailableError(UncrewError):
     """A store or service failed in a way that may pass, so the call is worth another try."""
+
+
+class QuotaError(UnavailableError):
+    """A service asks for fewer calls."""

@@ -1,7 +1,10 @@
 """Ctrl-C and SIGTERM as a request to finish."""
 
+import math
+import os
 import signal
 import threading
+import time
 from types import FrameType
 
 _SIGNALS = (signal.SIGINT, signal.SIGTERM)
@@ -10,10 +13,14 @@ _SIGNALS = (signal.SIGINT, signal.SIGTERM)
 def stop_on_signal() -> threading.Event:
     """Returns an event that the first signal sets. A second one ends the process at once."""
     stop = threading.Event()
+    first = math.inf
 
-    def handle(_number: int, _frame: FrameType | None) -> None:
-        for number in _SIGNALS:
-            signal.signal(number, signal.SIG_DFL)
+    def handle(number: int, _frame: FrameType | None) -> None:
+        nonlocal first
+        # One Ctrl-C can come twice: from the terminal, and passed on by a parent.
+        if time.monotonic() > first + 1:
+            os._exit(128 + number)
+        first = min(first, time.monotonic())
         # The interrupted thread may hold the event's lock, so another one sets it.
         threading.Thread(target=stop.set).start()
 

@@ -10,7 +10,7 @@ from google.pubsub_v1 import PublisherClient, SubscriberClient
 from google.pubsub_v1.services.publisher.transports import PublisherGrpcTransport
 from google.pubsub_v1.services.subscriber.transports import SubscriberGrpcTransport
 
-from uncrew.errors import NotFoundError, UnavailableError, UncrewError
+from uncrew.errors import DeniedError, NotFoundError, QuotaError, UnavailableError, UncrewError
 
 _GOOGLE_ENDPOINT = "pubsub.googleapis.com:443"
 _SCOPES = ("https://www.googleapis.com/auth/pubsub",)
@@ -60,11 +60,11 @@ def explain(error: Exception, *, permission: str, resource: str) -> UncrewError:
     said = " ".join(str(getattr(error, "message", error)).split())
     match error:
         case exceptions.PermissionDenied():
-            return UncrewError(f"permission {permission} is missing on {resource}")
+            return DeniedError(f"permission {permission} is missing on {resource}")
         case exceptions.NotFound():
             return NotFoundError(f"{resource} does not exist")
         case exceptions.ResourceExhausted():
-            return UnavailableError(f"a Pub/Sub quota was hit on {resource}: {said}")
+            return QuotaError(f"a Pub/Sub quota was hit on {resource}: {said}")
         case exceptions.ServiceUnavailable() | exceptions.DeadlineExceeded():
             return UnavailableError(f"cannot reach Pub/Sub at {endpoint()}: {said}")
         case exceptions.ServerError() | exceptions.Aborted() | exceptions.Cancelled():

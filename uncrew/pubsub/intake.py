@@ -46,4 +46,4 @@ class Intake(Protocol[T_co]):
         """Yields what any reader stored and should have seen through by now. Is called often."""
 
     def note_pull(self, when: float) -> None:
-        """Learns that Pub/Sub last answered at `when`. Is called often, and once at the end."""
+        """Learns that Pub/Sub last answered at `when`. Is called often."""

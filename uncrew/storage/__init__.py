@@ -17,3 +17,9 @@ def open_store(location: str, *, staging: str = "state/tmp") -> Store:
     if not location or "://" in location:
         raise UsageError(f"{location!r} is neither a folder nor gs://bucket/prefix")
     return LocalStore(location, staging)
+
+
+def read_file(location: str) -> bytes:
+    """Reads one file, local or in a bucket."""
+    folder, slash, name = location.rpartition("/")
+    return open_store(folder or slash or ".").read(name)

@@ -1,0 +1,89 @@
+"""The archive pipeline: flight logs, from topics or files, to ordered JSON and Parquet."""
+
+import sys
+import tempfile
+import threading
+from collections import Counter
+from contextlib import nullcontext
+from functools import partial
+from typing import Any
+
+import apache_beam as beam
+
+from pipelines import launch
+from pipelines.archive_options import ArchiveConfig
+from pipelines.local_batch import usable_cores
+from transforms.read_files import ReadMessageFiles
+from transforms.read_fleet import ReadFleet
+from transforms.windowing import WindowByEventTime
+from transforms.write_archive import WriteArchive
+from uncrew.archive.archive import Archive
+from uncrew.messages.files import plan_reads
+from uncrew.pubsub.discovery import check_sources
+from uncrew.pubsub.sources import Sources
+
+# Writing is most of the work, so each reader feeds several writers.
+_WRITERS_PER_READER = 8
+# Below this, starting worker processes takes longer than the work.
+_LARGE_INPUT_BYTES = 24 * 2**20
+
+
+def build(
+    pipeline: beam.Pipeline,
+    *,
+    read: beam.PTransform[Any, Any],
+    archive: Archive,
+    config: ArchiveConfig,
+    writers: int,
+    spill_folder: str | None = None,
+) -> None:
+    _ = (
+        pipeline
+        | "Read" >> read
+        | "WindowByEventTime"
+        >> WindowByEventTime(archive.schema, config.schedule, writers, spill_folder)
+        | "WriteArchive" >> WriteArchive(archive, config.schedule)
+    )
+
+
+def run(config: ArchiveConfig, stop: threading.Event | None = None) -> Counter[str] | None:
+    """Checks sources and output first, so that a mistake fails here and not on a worker."""
+    return _stream(config, config.sources, stop) if config.sources else _batch(config)
+
+
+def _stream(
+    config: ArchiveConfig, sources: Sources, stop: threading.Event | None
+) -> Counter[str] | None:
+    check_sources(sources)
+    archive = Archive.prepare(config.output, config.trees, config.schema)
+    writers = 1 if config.launch.is_local else config.shards * _WRITERS_PER_READER
+    native = config.launch.is_dataflow
+    read = ReadFleet(sources, archive.store, config.schedule, shards=config.shards, native=native)
+    graph = partial(build, read=read, archive=archive, config=config, writers=writers)
+    return launch.run(graph, config.launch, streaming=True, stop=stop)
+
+
+def _batch(config: ArchiveConfig) -> Counter[str] | None:
+    parts = plan_reads(config.inputs)
+    archive = Archive.prepare(config.output, config.trees, config.schema)
+    is_large = sum(part.size for part in parts) >= _LARGE_INPUT_BYTES
+    processes = usable_cores() if is_large else 1
+    workers = processes if config.launch.is_local else config.shards
+    # The local runner groups in memory, so it is given only references to a large input.
+    spills = is_large and config.launch.is_local
+    with tempfile.TemporaryDirectory(prefix="uncrew-") if spills else nullcontext() as folder:
+        graph = partial(
+            build,
+            read=ReadMessageFiles(parts),
+            archive=archive,
+            config=config,
+            writers=workers * _WRITERS_PER_READER if is_large else 1,
+            spill_folder=folder,
+        )
+        return launch.run(graph, config.launch, streaming=False, processes=processes)
+
+
+if __name__ == "__main__":
+    from pipelines.cli import main
+
+    sys.exit(main(["archive", *sys.argv[1:]]))

@@ -1,0 +1,77 @@
+"""The options with which a pipeline names what it reads from Pub/Sub."""
+
+from argparse import Namespace
+from collections.abc import Iterable
+
+from pipelines.options import OptionParser
+from uncrew.pubsub.sources import full_name, parse_prefix, parse_project
+from uncrew.times import parse_duration
+
+
+def add_prefix_option(parser: OptionParser) -> None:
+    parser.option(
+        "subscription_prefix",
+        "starts the names of the subscriptions that are made (default: derived from the output)",
+        parse=parse_prefix,
+        metavar="PREFIX",
+    )
+
+
+def add_fleet_options(parser: OptionParser) -> None:
+    """Flex Templates cannot repeat a parameter, so each list also takes commas."""
+    parser.option(
+        "fleet_project",
+        "follow every flightlog-<uav id> topic of this project (default: --project); repeatable",
+        parse=lambda text: [parse_project(one) for one in _split(text)],
+        repeat=True,
+        metavar="PROJECT",
+    )
+    parser.option(
+        "subscription",
+        "read a shared topic, whose messages name their drone in attribute uav_id; repeatable",
+        parse=_split,
+        repeat=True,
+    )
+    parser.option(
+        "discovery_interval",
+        "how often to look for new topics",
+        parse=_parse_interval,
+        default="1m",
+        metavar="DURATION",
+    )
+    add_prefix_option(parser)
+
+
+def fleet_projects(parser: OptionParser, values: Namespace, project: str | None) -> tuple[str, ...]:
+    """Returns the projects to follow: `--project` stands in when no source is named."""
+    named = [one for some in values.fleet_project for one in some]
+    if named or values.subscription or not project:
+        return tuple(dict.fromkeys(named))
+    try:
+        return (parse_project(project),)
+    except ValueError as error:
+        parser.problems.append(f"--project: {error}")
+        return ()
+
+
+def full_names(
+    parser: OptionParser, option: str, names: Iterable[str], project: str | None
+) -> tuple[str, ...]:
+    """Completes the names given to `--topic` or `--subscription`."""
+    complete = []
+    for name in names:
+        try:
+            complete.append(full_name(name, f"{option}s", project))
+        except ValueError as error:
+            parser.problems.append(f"--{option}: {error}")
+    return tuple(dict.fromkeys(complete))
+
+
+def _split(text: str) -> list[str]:
+    return [one.strip() for one in text.split(",")]
+
+
+def _parse_interval(text: str) -> float:
+    if (seconds := parse_duration(text)) <= 0:
+        raise ValueError("must be more than 0")
+    return seconds

@@ -1,0 +1,42 @@
+"""Reads message files."""
+
+import logging
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import apache_beam as beam
+
+from transforms.coders import coded
+from uncrew.messages.delivery import Delivery, deliveries_of
+from uncrew.messages.files import FilePart, read_part
+from uncrew.messages.rejects import Reason
+
+_log = logging.getLogger(__name__)
+
+coded(FilePart)
+
+
+class ReadMessageFiles(beam.PTransform[Any, Any]):
+    """Reads the parts that `plan_reads` found, side by side, as `Delivery`s."""
+
+    def __init__(self, parts: Sequence[FilePart]) -> None:
+        super().__init__()
+        self._numbered = list(enumerate(parts))
+
+    def expand(self, begin: Any) -> Any:
+        parts = beam.Create(self._numbered, reshuffle=False).with_output_types(tuple[int, FilePart])
+        return (
+            begin
+            | "Parts" >> parts
+            # Unlike a reshuffle's random keys, these give each worker an equal share.
+            | "Spread" >> beam.GroupByKey()
+            | "Read" >> beam.FlatMap(_read)
+        )
+
+
+def _read(group: tuple[int, Iterable[FilePart]]) -> Iterator[Delivery]:
+    for delivery in deliveries_of(item for part in group[1] for item in read_part(part)):
+        for reject in delivery.unreadable:
+            if reject.reason is Reason.TRUNCATED_FILE:
+                _log.warning("warning: %s", reject.detail)
+        yield delivery

@@ -1,0 +1,89 @@
+"""Assigns events to their windows, and gathers them when they fall due.
+
+Beam drops what is behind its watermark, and a drone's clock can say anything. So an element's
+timestamp is not its event time but the moment it is due (see `Schedule.due`), which is never in
+the past, and Beam's window is just that second. Its own window travels with each event.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+import apache_beam as beam
+from apache_beam.transforms.window import FixedWindows, TimestampedValue
+from apache_beam.utils.timestamp import Timestamp
+
+from transforms import metrics
+from transforms.coders import coded
+from uncrew.archive.parcels import Parcel, Ticket, issue_tickets, pack_events, spill
+from uncrew.archive.windows import Schedule
+from uncrew.events.schema import EventSchema
+from uncrew.events.screening import screen
+from uncrew.messages.delivery import Delivery
+from uncrew.messages.jsonl import reject_line
+
+coded(Parcel)
+coded(Ticket)
+
+
+def due_at(value: Any, due: int, not_before: Timestamp) -> TimestampedValue[Any]:
+    """Stamps a value with the last millisecond before `due`, so its window closes just then."""
+    return TimestampedValue(value, max(not_before, Timestamp(due, micros=-1000)))
+
+
+class WindowByEventTime(beam.PTransform[Any, Any]):
+    """Takes `Delivery`s, stamped with their arrival unless they come from files.
+
+    Gives `{"events": ..., "rejects": ...}`, each of `(shard, Parcel)` stamped with when it is due.
+    """
+
+    def __init__(
+        self, schema: EventSchema, schedule: Schedule, shards: int, spill_folder: str | None = None
+    ) -> None:
+        super().__init__()
+        self._cut = _CutIntoParcels(schema, schedule, shards, spill_folder)
+
+    def expand(self, deliveries: Any) -> Any:
+        cut = deliveries | "Cut" >> beam.ParDo(self._cut).with_outputs("rejects", main="events")
+        cut.events.element_type = cut.rejects.element_type = beam.typehints.Tuple[int, Parcel]
+        return {"events": cut.events, "rejects": cut.rejects}
+
+
+class GroupWhenDue(beam.PTransform[Any, Any]):
+    def expand(self, keyed: Any) -> Any:
+        return keyed | "Second" >> beam.WindowInto(FixedWindows(1)) | "Group" >> beam.GroupByKey()
+
+
+class _CutIntoParcels(beam.DoFn):
+    def __init__(
+        self, schema: EventSchema, schedule: Schedule, shards: int, spill_folder: str | None
+    ) -> None:
+        self._schema = schema
+        self._schedule = schedule
+        self._shards = shards
+        self._spill_folder = spill_folder
+
+    def process(
+        self, delivery: Delivery, timestamp: Any = beam.DoFn.TimestampParam
+    ) -> Iterator[Any]:
+        arrival = float(timestamp) if delivery.segment else None
+        events, rejects = screen(delivery.messages, self._schema)
+        rejects += delivery.unreadable
+        due, late = self._schedule.due(events["nanos"].to_numpy(), arrival)
+        metrics.count("read", len(events) + len(rejects))
+        metrics.count("late", late)
+        metrics.count_rejects(rejects)
+
+        parcels = pack_events(events, due, self._shards)
+        event_parcels = len(parcels)
+        if rejects:
+            lines = b"".join(map(reject_line, rejects))
+            parcels.append(Parcel(shard=0, due=int(arrival or 0) + 1, content=lines))
+        if delivery.segment:
+            parcels = issue_tickets(parcels, delivery.segment)
+        if self._spill_folder:
+            parcels = spill(parcels, self._spill_folder)
+        for number, parcel in enumerate(parcels):
+            stamped = due_at((parcel.shard, parcel), parcel.due, timestamp)
+            yield (
+                stamped if number < event_parcels else beam.pvalue.TaggedOutput("rejects", stamped)
+            )

@@ -1,0 +1,99 @@
+"""An open archive: where it is, how to decode it, and which window files it has."""
+
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+from datetime import date
+from typing import Self
+
+import pyarrow as pa
+
+from uncrew.archive import meta
+from uncrew.archive.layout import Tree, WindowFile, flight_folder, topic_folder
+from uncrew.archive.parquet import from_parquet
+from uncrew.archive.windows import Window
+from uncrew.errors import UncrewError
+from uncrew.events.json_reading import from_lines
+from uncrew.events.schema import EventSchema
+from uncrew.storage import open_store
+from uncrew.storage.base import Store
+from uncrew.times import SECONDS_PER_DAY
+
+
+class DamagedFileError(UncrewError):
+    """A window file cannot be decoded."""
+
+
+@dataclass(frozen=True)
+class Archive:
+    """`trees` are those that a writer writes, or that a reader can rely on to be complete."""
+
+    store: Store
+    schema: EventSchema
+    trees: tuple[Tree, ...]
+
+    @classmethod
+    def open(cls, location: str) -> Self:
+        """Opens an archive that exists, without writing to it."""
+        store = open_store(location)
+        meta.check_format(store)
+        complete = meta.complete_trees(store)
+        return cls(store, meta.newest_schema(store), tuple(t for t in Tree if t in complete))
+
+    @classmethod
+    def prepare(
+        cls, location: str, trees: Collection[Tree] = tuple(Tree), schema: EventSchema | None = None
+    ) -> Self:
+        """Opens an archive for writing, and makes it if need be."""
+        store = open_store(location)
+        meta.declare_format(store)
+        registered = meta.register_schema(store, schema)
+        meta.declare_trees(store, trees)
+        return cls(store, registered, tuple(tree for tree in Tree if tree in trees))
+
+    def files(self, prefix: str) -> list[WindowFile]:
+        """Lists, in time order, the window files whose names start with `prefix`."""
+        parsed = (WindowFile.parse(entry.name) for entry in self.store.files(prefix))
+        return sorted(file for file in parsed if file)
+
+    def find(
+        self,
+        tree: Tree,
+        *,
+        flight: str | None = None,
+        uav: str | None = None,
+        start: int | None = None,
+        end: int | None = None,
+    ) -> list[WindowFile]:
+        """Lists, in time order, the files that may hold such events, with few listings."""
+        tops: Iterable[str]
+        if tree is Tree.PARQUET:
+            tops = (f"{tree}/{top}" for top in self.store.folders(tree) if _day_in(top, start, end))
+        elif flight is not None:
+            tops = [flight_folder(flight)]
+        else:
+            tops = (f"{tree}/{top}" for top in self.store.folders(tree))
+        below = "" if uav is None else f"{topic_folder(uav)}/"
+        found = (file for top in tops for file in self.files(f"{top}/{below}"))
+        return sorted(file for file in found if file.window.overlaps(start, end))
+
+    def rows(self, file: WindowFile) -> pa.RecordBatch:
+        """Reads a window file as rows of the archive's schema."""
+        return self.decode(file, self.store.read(file.name))
+
+    def decode(self, file: WindowFile, content: bytes) -> pa.RecordBatch:
+        try:
+            return (from_lines if file.tree is Tree.JSON else from_parquet)(content, self.schema)
+        except ValueError as error:
+            raise DamagedFileError(
+                f"{self.store.url}/{file.name} is damaged ({str(error).splitlines()[0]}); "
+                "`uncrew verify` says how to restore it"
+            ) from error
+
+
+def _day_in(folder: str, start: int | None, end: int | None) -> bool:
+    try:
+        day = date.fromisoformat(folder.removeprefix("date="))
+    except ValueError:
+        return False
+    midnight = (day - date(1970, 1, 1)).days * SECONDS_PER_DAY
+    return Window(midnight, SECONDS_PER_DAY).overlaps(start, end)

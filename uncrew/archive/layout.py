@@ -1,0 +1,87 @@
+"""The names of an archive's window files and of their folders."""
+
+import hashlib
+import re
+from dataclasses import dataclass
+from datetime import UTC, date, datetime
+from enum import StrEnum
+from functools import lru_cache
+from urllib.parse import quote
+
+from uncrew.archive.windows import Window
+from uncrew.messages.ids import NIL_FLIGHT, topic_of
+
+NO_FLIGHT = "__HIVE_DEFAULT_PARTITION__"
+
+_LONGEST_ID = 200
+_HASH_DIGITS = 32
+# `quote` leaves a tilde as it is, so no id that was not cut can hold this.
+_CUT_MARK = "%7E"
+_FILE = re.compile(r"(\d{8}T\d{6}Z)-([1-9]\d*)s-(\d{3,})\.(jsonl|parquet)")
+
+
+class Tree(StrEnum):
+    PARQUET = "parquet"
+    JSON = "json"
+
+    @property
+    def extension(self) -> str:
+        return "jsonl" if self is Tree.JSON else "parquet"
+
+
+@dataclass(frozen=True, order=True)
+class WindowFile:
+    window: Window
+    folder: str
+    part: int
+    tree: Tree
+
+    @property
+    def name(self) -> str:
+        window = f"{self.window.opens:%Y%m%dT%H%M%SZ}-{self.window.length}s"
+        return f"{self.folder}/{window}-{self.part:03d}.{self.tree.extension}"
+
+    @classmethod
+    def parse(cls, name: str) -> "WindowFile | None":
+        """Returns None for a name that is not a window file's."""
+        folder, _, last = name.rpartition("/")
+        if not (match := _FILE.fullmatch(last)):
+            return None
+        try:
+            start = datetime.fromisoformat(match[1]).astimezone(UTC)
+        except ValueError:
+            return None
+        tree = Tree.JSON if match[4] == "jsonl" else Tree.PARQUET
+        return cls(Window(int(start.timestamp()), int(match[2])), folder, int(match[3]), tree)
+
+
+def date_folder(day: date) -> str:
+    return f"parquet/date={day.isoformat()}"
+
+
+def flight_folder(flight: str | None) -> str:
+    if flight == NO_FLIGHT:
+        return f"json/flight=%5F{NO_FLIGHT[1:]}"
+    return (
+        f"json/flight={NO_FLIGHT if flight is None or flight == NIL_FLIGHT else path_text(flight)}"
+    )
+
+
+def topic_folder(uav: str) -> str:
+    return f"topic={topic_of(path_text(uav))}"
+
+
+@lru_cache(maxsize=65_536)
+def path_text(identifier: str) -> str:
+    """Percent-encodes an id. A long one is cut between characters and ends in a hash."""
+    whole = quote(identifier, safe="", errors="surrogateescape")
+    if len(whole) <= _LONGEST_ID:
+        return whole
+    ending = _CUT_MARK + hashlib.sha256(whole.encode()).hexdigest()[:_HASH_DIGITS]
+    kept = ""
+    for character in identifier:
+        longer = kept + quote(character, safe="", errors="surrogateescape")
+        if len(longer) + len(ending) > _LONGEST_ID:
+            break
+        kept = longer
+    return kept + ending

@@ -1,0 +1,93 @@
+"""What an archive says of itself in `meta/`: its format, its schemas and its trees."""
+
+import json
+from collections.abc import Collection
+
+import pyarrow as pa
+
+from uncrew.archive.layout import Tree
+from uncrew.archive.parquet import to_parquet
+from uncrew.errors import NotFoundError, UncrewError
+from uncrew.events.schema import EventSchema, builtin_schema, load_schema
+from uncrew.storage.base import Store
+
+FORMAT_VERSION = 1
+
+_FORMAT = "meta/format.json"
+_SCHEMAS = "meta/schemas/"
+_TREES = "meta/trees/"
+
+
+def check_format(store: Store) -> None:
+    try:
+        version = json.loads(store.read(_FORMAT))["format_version"]
+    except NotFoundError:
+        # Someone may have copied a tree alone, which is readable with the built-in schema.
+        if not any(store.folders(tree) for tree in Tree):
+            raise NotFoundError(f"there is no archive at {store.url}") from None
+        return
+    except (ValueError, KeyError, TypeError):
+        raise UncrewError(f"{store.url}/{_FORMAT} is damaged") from None
+    if version != FORMAT_VERSION:
+        raise UncrewError(
+            f"{store.url} has format version {version}, and this release knows only "
+            f"{FORMAT_VERSION}: upgrade uncrew-pipelines"
+        )
+
+
+def declare_format(store: Store) -> None:
+    store.create(_FORMAT, json.dumps({"format_version": FORMAT_VERSION}).encode() + b"\n")
+    check_format(store)
+
+
+def newest_schema(store: Store) -> EventSchema:
+    return _newest(store)[1] or builtin_schema()
+
+
+def register_schema(store: Store, given: EventSchema | None) -> EventSchema:
+    """Returns the schema to write with, and records it if it is new.
+
+    An archive's schema only grows, so that its newest one reads every file.
+    """
+    schema = given or builtin_schema()
+    while True:
+        count, newest = _newest(store)
+        if newest and not newest.lacks(schema):
+            _record_columns(store, count - 1, newest)
+            return newest
+        if newest and (dropped := schema.lacks(newest)):
+            if given is None:
+                return newest
+            raise UncrewError(
+                f"{store.url} was written with {dropped[0]}, which this descriptor set lacks or "
+                "declares differently; fields may only be added, so keep it or use a new archive"
+            )
+        store.create(f"{_SCHEMAS}{count:03d}.binpb", schema.descriptor_set)
+
+
+def declare_trees(store: Store, trees: Collection[Tree]) -> None:
+    store.create(_TREES + "-".join(sorted(trees)), b"")
+
+
+def complete_trees(store: Store) -> set[Tree]:
+    """Returns the trees that every writer has written, and that so hold every event."""
+    written = [set(entry.name.removeprefix(_TREES).split("-")) for entry in store.files(_TREES)]
+    if not written:
+        return {tree for tree in Tree if store.folders(tree)}
+    return {tree for tree in Tree if all(tree in trees for trees in written)}
+
+
+def _newest(store: Store) -> tuple[int, EventSchema | None]:
+    names = [entry.name for entry in store.files(_SCHEMAS) if entry.name.endswith(".binpb")]
+    if not names:
+        return 0, None
+    try:
+        return len(names), load_schema(store.read(names[-1]))
+    except UncrewError as error:
+        raise type(error)(f"{store.url}/{names[-1]}: {error}") from error
+
+
+def _record_columns(store: Store, number: int, schema: EventSchema) -> None:
+    """Writes a Parquet file without rows, from which any tool can take the columns."""
+    nothing = pa.RecordBatch.from_pylist([], schema.row_schema)
+    store.create(f"{_SCHEMAS}{number:03d}.parquet", to_parquet(nothing, schema))

@@ -1,0 +1,63 @@
+"""Rows as Parquet files."""
+
+from collections.abc import Iterator
+from functools import cache
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from uncrew.events.rows import decode_again
+from uncrew.events.schema import EventSchema
+
+_COUNTERS = ("time", "sequence")
+
+
+def to_parquet(rows: pa.RecordBatch, schema: EventSchema) -> pa.Buffer:
+    sink = pa.BufferOutputStream()
+    with pq.ParquetWriter(sink, schema.row_schema, **writer_options(schema)) as writer:
+        writer.write_batch(rows)
+    return sink.getvalue()
+
+
+def from_parquet(content: bytes, schema: EventSchema) -> pa.RecordBatch:
+    """Reads a file of this or an earlier schema. Raises ValueError if it is damaged."""
+    try:
+        file = pq.ParquetFile(pa.BufferReader(content), page_checksum_verification=True)
+        table = file.read(use_threads=False)
+    except (OSError, pa.ArrowException) as error:
+        raise ValueError(str(error)) from error
+    if missing := {"time", "uav_id", "sequence"} - set(table.schema.names):
+        raise ValueError(f"it has no column {min(missing)}")
+    columns = [
+        table[field.name].combine_chunks().cast(field.type)
+        if field.name in table.schema.names
+        else pa.nulls(len(table), field.type)
+        for field in schema.row_schema
+    ]
+    rows = pa.record_batch(columns, schema=schema.row_schema)
+    return decode_again(rows, rows["raw"], schema)
+
+
+@cache
+def writer_options(schema: EventSchema) -> dict[str, Any]:
+    """Returns the `ParquetWriter` options that suit telemetry: text repeats, numbers do not."""
+    leaves = [leaf for field in schema.row_schema for leaf in _leaves(field.name, field.type)]
+    return {
+        "compression": "zstd",
+        "use_dictionary": [path for path, kind in leaves if kind == pa.string()],
+        "column_encoding": dict.fromkeys(_COUNTERS, "DELTA_BINARY_PACKED"),
+        "write_statistics": ["time", "uav_id", "flight_id"],
+        "write_page_checksum": True,
+        "store_schema": False,  # Parquet's own types say it all, and the copy costs 3 KB a file
+    }
+
+
+def _leaves(path: str, kind: pa.DataType) -> Iterator[tuple[str, pa.DataType]]:
+    if pa.types.is_struct(kind):
+        for child in kind:
+            yield from _leaves(f"{path}.{child.name}", child.type)
+    elif pa.types.is_list(kind):
+        yield from _leaves(f"{path}.list.element", kind.value_type)
+    else:
+        yield path, kind

@@ -1,0 +1,178 @@
+"""Reads events back from an archive, in time order."""
+
+import difflib
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import asdict, dataclass
+from datetime import date, datetime, time
+from typing import Any
+from urllib.parse import unquote
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from uncrew.archive.archive import Archive
+from uncrew.archive.layout import NO_FLIGHT, Tree, WindowFile
+from uncrew.errors import NotFoundError, UsageError
+from uncrew.events.ordering import distinct_order
+from uncrew.events.restoring import identities_of
+from uncrew.events.rows import instants_of
+from uncrew.events.schema import EventSchema
+from uncrew.messages.ids import NIL_FLIGHT, uav_of
+from uncrew.times import parse_time, to_nanos
+
+_READS_AT_ONCE = 8
+_DAYS_SEARCHED_FOR_NAMES = 7
+
+
+@dataclass(frozen=True)
+class Query:
+    """What is None is not narrowed. `start` and `end` are nanoseconds; `end` is not included.
+
+    The nil UUID as `flight` asks for the events that have no flight.
+    """
+
+    flight: str | None = None
+    uav: str | None = None
+    start: int | None = None
+    end: int | None = None
+
+
+def read(
+    archive: str | os.PathLike[str],
+    *,
+    flight: str | None = None,
+    uav: str | None = None,
+    start: datetime | date | str | None = None,
+    end: datetime | date | str | None = None,
+    columns: Sequence[str] | None = None,
+) -> pa.Table:
+    """Returns events from an archive as an Arrow table in time order, opening only their files.
+
+    Args:
+        archive: A folder, or `gs://bucket/prefix`.
+        flight: Only this flight's events.
+        uav: Only this drone's events.
+        start: Only events at or after this time, which is UTC where it has no zone.
+        end: Only events before this time.
+        columns: Only these columns, in this order.
+
+    Raises:
+        UncrewError: The archive, flight, drone or a column does not exist, or a file is damaged.
+    """
+    opened = Archive.open(os.fspath(archive))
+    everything = opened.schema.row_schema
+    names = everything.names if columns is None else list(columns)
+    if isinstance(columns, str) or (unknown := [n for n in names if n not in everything.names]):
+        wrong = (
+            "columns must be a list" if isinstance(columns, str) else f"no column {unknown[0]!r}"
+        )
+        raise UsageError(f"{wrong}; the columns are {', '.join(everything.names)}")
+    if not all(isinstance(name, str | None) for name in (flight, uav)):
+        raise UsageError("flight and uav are text, such as '007'")
+    found = scan(opened, Query(flight, uav, _instant(start), _instant(end)))
+    schema = pa.schema([everything.field(name) for name in names])
+    return pa.Table.from_batches([rows.select(names) for rows in found], schema)
+
+
+def scan(archive: Archive, query: Query) -> Iterator[pa.RecordBatch]:
+    """Yields the rows in time order, a window at a time.
+
+    Raises `NotFoundError` if the archive has no such flight or drone at any time.
+    """
+    found = False
+    with ThreadPoolExecutor(_READS_AT_ONCE) as pool:
+        for files in _overlapping(find_files(archive, query)):
+            parts = [_matching(rows, query) for rows in pool.map(archive.rows, files)]
+            if len(rows := parts[0] if len(parts) == 1 else merge(parts, archive.schema)):
+                found = True
+                yield rows
+    if not found:
+        _check_names(archive, query)
+
+
+def find_files(archive: Archive, query: Query) -> list[WindowFile]:
+    """Lists the files to read: from the tree that is laid out for the query, if it is complete."""
+    by_flight = query.flight is not None and Tree.JSON in archive.trees
+    # Where writers chose different trees, no tree has every event.
+    trees = [Tree.JSON] if by_flight else archive.trees[:1] or list(Tree)
+    return sorted(file for tree in trees for file in archive.find(tree, **asdict(query)))
+
+
+def merge(parts: Sequence[pa.RecordBatch], schema: EventSchema) -> pa.RecordBatch:
+    """Returns the distinct rows of all parts by time, sequence, drone and content."""
+    rows = pa.concat_batches(parts)
+
+    def contents(tied: np.ndarray) -> list[tuple[Any, bytes]]:
+        return [(identity, b"") for identity in identities_of(rows.take(tied), schema)]
+
+    drones = pc.rank(rows["uav_id"], tiebreaker="dense").to_numpy()
+    keys = [instants_of(rows), rows["sequence"].to_numpy(), drones]
+    return rows.take(distinct_order(keys, contents))
+
+
+def _overlapping(files: Iterable[WindowFile]) -> Iterator[list[WindowFile]]:
+    group: list[WindowFile] = []
+    end = 0
+    for file in files:
+        if group and file.window.start_nanos >= end:
+            yield group
+            group = []
+        group.append(file)
+        end = max(end, file.window.end_nanos)
+    if group:
+        yield group
+
+
+def _matching(rows: pa.RecordBatch, query: Query) -> pa.RecordBatch:
+    instants = instants_of(rows)
+    keep = np.ones(len(rows), bool)
+    if query.start is not None:
+        keep &= instants >= query.start
+    if query.end is not None:
+        keep &= instants < query.end
+    if query.flight is not None:
+        keep &= np.asarray(pc.equal(rows["flight_id"].fill_null(NIL_FLIGHT), query.flight))
+    return rows if keep.all() else rows.filter(keep)
+
+
+def _check_names(archive: Archive, query: Query) -> None:
+    store = archive.store
+    if query.uav is not None and not find_files(archive, Query(uav=query.uav)):
+        days = store.folders(Tree.PARQUET)[-_DAYS_SEARCHED_FOR_NAMES:]
+        topics = {topic for day in days for topic in store.folders(f"{Tree.PARQUET}/{day}")}
+        raise _unknown("drone", query.uav, archive, (uav_of(_value(t)) or "" for t in topics))
+    if query.flight is not None and not _has_flight(archive, query):
+        raise _unknown("flight", query.flight, archive, map(_value, store.folders(Tree.JSON)))
+
+
+def _has_flight(archive: Archive, query: Query) -> bool:
+    if Tree.JSON in archive.trees:
+        return bool(find_files(archive, Query(query.flight, query.uav)))
+    # Without that tree, only a search of all time proves that a flight is not there.
+    return query.start is not None or query.end is not None
+
+
+def _unknown(what: str, name: str, archive: Archive, known: Iterable[str]) -> NotFoundError:
+    others = set(known) - {NO_FLIGHT, name}
+    near = sorted(other for other in others if name.lower() in other.lower())[:3]
+    near = near or difflib.get_close_matches(name, others)
+    hint = f"; did you mean {' or '.join(map(repr, near))}?" if near else ""
+    return NotFoundError(f"no {what} {name!r} in {archive.store.url}{hint}")
+
+
+def _value(folder: str) -> str:
+    return unquote(folder.partition("=")[2])
+
+
+def _instant(moment: datetime | date | str | None) -> int | None:
+    if isinstance(moment, str):
+        try:
+            return parse_time(moment)
+        except ValueError as error:
+            raise UsageError(str(error)) from None
+    if moment is None:
+        return None
+    return to_nanos(moment if isinstance(moment, datetime) else datetime.combine(moment, time()))

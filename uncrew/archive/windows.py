@@ -1,0 +1,94 @@
+"""Event-time windows, and when the events of one fall due to be written."""
+
+import math
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+import numpy as np
+
+from uncrew.times import NANOS_PER_SECOND, SECONDS_PER_DAY, parse_duration
+
+# A batch with this many late events, and no more on time, is a backlog and not a few stragglers.
+_BACKLOG_EVENTS = 1000
+_BACKLOG_WAIT_SECONDS = 10
+
+
+@dataclass(frozen=True, order=True)
+class Window:
+    """Both are seconds; `start` counts from 1970."""
+
+    start: int
+    length: int
+
+    @property
+    def start_nanos(self) -> int:
+        return self.start * NANOS_PER_SECOND
+
+    @property
+    def end_nanos(self) -> int:
+        return (self.start + self.length) * NANOS_PER_SECOND
+
+    @property
+    def opens(self) -> datetime:
+        return datetime.fromtimestamp(self.start, UTC)
+
+    def overlaps(self, start_nanos: int | None, end_nanos: int | None) -> bool:
+        """An end that is None is open."""
+        after_start = start_nanos is None or start_nanos < self.end_nanos
+        return after_start and (end_nanos is None or self.start_nanos < end_nanos)
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """The window's length and the grace, in seconds."""
+
+    window: int
+    grace: int
+
+    @property
+    def longest_wait(self) -> int:
+        """From arrival to due, for a clock that runs a whole grace ahead."""
+        return self.window + 2 * self.grace
+
+    def window_starts(self, nanos: np.ndarray) -> np.ndarray:
+        return nanos // (self.window * NANOS_PER_SECOND) * self.window
+
+    def due(self, nanos: np.ndarray, arrival: float | None) -> tuple[np.ndarray, int]:
+        """Returns the second at which each event is to be written, and how many are not on time.
+
+        That is the end of its window plus the grace. An event that comes after that, or long
+        before, waits for the next window to close instead, so it is never behind the watermark and
+        never far ahead of it. A backlog waits only seconds, or it would pile up for a whole window.
+        Files have no arrival.
+        """
+        starts = self.window_starts(nanos)
+        own = starts + self.window + self.grace
+        if arrival is None:
+            return own, 0
+        off_time = (own <= arrival) | (starts > arrival + self.grace)
+        late = int(off_time.sum())
+        next_close = self._next_tick(arrival, self.window)
+        if late >= max(_BACKLOG_EVENTS, len(nanos) / 2):
+            next_close = min(next_close, self._next_tick(arrival, _BACKLOG_WAIT_SECONDS))
+        return np.where(off_time, next_close, own), late
+
+    def _next_tick(self, after: float, period: int) -> int:
+        return (math.floor(after - self.grace) // period + 1) * period + self.grace
+
+
+def parse_window(text: str) -> int:
+    seconds = parse_duration(text)
+    if seconds < 1 or not seconds.is_integer() or SECONDS_PER_DAY % seconds:
+        raise ValueError(
+            f"{text} must be whole seconds that divide a day evenly, such as 10s or 30m"
+        )
+    return int(seconds)
+
+
+def parse_grace(text: str) -> int:
+    seconds = parse_duration(text)
+    if seconds > SECONDS_PER_DAY:
+        raise ValueError(
+            f"{text} is over a day; later events are archived anyway, as further parts"
+        )
+    return math.ceil(seconds)

@@ -1,0 +1,83 @@
+"""Reads the archive's JSON lines back as rows."""
+
+from base64 import b64decode
+from functools import cache
+
+import orjson
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.json
+from google.protobuf import json_format
+from google.protobuf.descriptor import FieldDescriptor as Proto
+
+from schemas.arrow import ADDED_BY_ARCHIVE, ENVELOPE, column_type
+from schemas.fields import Field, Kind
+from uncrew.events.json_writing import QUOTED_INTEGERS
+from uncrew.events.rows import decode_again, with_raw
+from uncrew.events.schema import EventSchema
+
+
+def from_lines(content: bytes, schema: EventSchema) -> pa.RecordBatch:
+    """Raises ValueError if the text is not lines that the archive wrote."""
+    if not content.endswith(b"\n"):
+        raise ValueError("the last line is cut off")
+    readable = _readable_fields(schema)
+    declared = [*ENVELOPE, *((f.name, column_type(f)) for f in readable), ("raw", pa.string())]
+    table = pyarrow.json.read_json(
+        pa.BufferReader(content),
+        pyarrow.json.ReadOptions(use_threads=False, block_size=min(len(content) + 1, 1 << 28)),
+        pyarrow.json.ParseOptions(pa.schema(declared), unexpected_field_behavior="ignore"),
+    )
+    parsed = pa.concat_batches(table.to_batches())
+
+    columns = {name: parsed[name] for name in ENVELOPE.names}
+    columns["time_extra_nanos"] = parsed["time_extra_nanos"].fill_null(0)
+    for column in schema.columns:
+        top, *below = column.path
+        if top in parsed.schema.names:
+            columns[column.name] = pc.struct_field(parsed[top], below) if below else parsed[top]
+    rows = pa.record_batch(
+        [columns.get(f.name) or pa.nulls(len(parsed), f.type) for f in schema.row_schema],
+        schema=schema.row_schema,
+    )
+    if parsed["raw"].null_count < len(parsed):
+        raw = [text and b64decode(text) for text in parsed["raw"].to_pylist()]
+        rows = with_raw(rows, pa.array(raw, pa.binary()))
+
+    payloads = rows["raw"]
+    if others := [field for field in schema.body if field not in readable]:
+        keys = [f'"{field.name}":'.encode() for field in others]
+        payloads = pa.array(
+            [
+                raw or (_parse(line, schema) if any(key in line for key in keys) else None)
+                for raw, line in zip(payloads.to_pylist(), content.splitlines(), strict=True)
+            ],
+            pa.binary(),
+        )
+    return decode_again(rows, payloads, schema)
+
+
+@cache
+def _readable_fields(schema: EventSchema) -> tuple[Field, ...]:
+    """Returns the fields whose JSON has the shape of their columns, so that Arrow can read it."""
+
+    def is_plain(field: Field) -> bool:
+        spelled_as_text = field.type in (Proto.TYPE_BYTES, *QUOTED_INTEGERS)
+        plain_kind = field.kind in (Kind.SCALAR, Kind.ENUM, Kind.MESSAGE)
+        return plain_kind and not spelled_as_text and not field.repeated
+
+    return tuple(top for top in schema.body if all(is_plain(field) for _, field in top.walk()))
+
+
+def _parse(line: bytes, schema: EventSchema) -> bytes:
+    document = orjson.loads(line)
+    extra_nanos = document.get("time_extra_nanos", 0)
+    for name in ADDED_BY_ARCHIVE:
+        document.pop(name, None)
+    try:
+        event = json_format.ParseDict(document, schema.event_type(), ignore_unknown_fields=True)
+    except json_format.ParseError as error:
+        raise ValueError(str(error)) from error
+    event.time.nanos += extra_nanos
+    payload: bytes = event.SerializePartialToString()
+    return payload

@@ -1,0 +1,164 @@
+"""Writes rows as JSON lines, in protobuf's JSON mapping."""
+
+from base64 import b64encode
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from google.protobuf.descriptor import FieldDescriptor as Proto
+
+from schemas.fields import Field, Kind
+from uncrew.events import json_text
+from uncrew.events.json_text import Template, json_object, member
+from uncrew.events.restoring import to_payloads
+from uncrew.events.rows import with_raw
+from uncrew.events.schema import EventSchema
+
+QUOTED_INTEGERS = {
+    *(Proto.TYPE_INT64, Proto.TYPE_SINT64, Proto.TYPE_SFIXED64),
+    *(Proto.TYPE_UINT64, Proto.TYPE_FIXED64),
+}
+
+
+def to_lines(
+    rows: pa.RecordBatch, schema: EventSchema, payloads: pa.Array | None = None
+) -> pa.LargeStringArray:
+    """Returns a line for each row, with its newline.
+
+    A number that is not finite becomes null, so its line gets `raw`: the row's entry in
+    `payloads`, or else the row made back into an event.
+    """
+    if not len(rows):
+        return pa.array([], pa.large_string())
+    lossy = np.logical_or.reduce([_is_not_finite(column) for column in rows.columns])
+    if lossy.any():
+        raw = payloads.filter(lossy) if payloads else to_payloads(rows.filter(lossy), schema)
+        rows = with_raw(rows, pc.replace_with_mask(rows["raw"], lossy, pa.array(raw, pa.binary())))
+
+    # Each variant is written on its own, so that no row pays for the columns of another.
+    variants = rows["event_type"].dictionary_encode(null_encoding="encode")
+    codes = variants.indices.to_numpy()
+    parts = [
+        _lines(rows, pa.array(codes == code), name, schema)
+        for code, name in enumerate(variants.dictionary.to_pylist())
+    ]
+    if len(parts) == 1:
+        return parts[0]
+    places = np.empty(len(rows), np.int64)
+    places[np.argsort(codes, kind="stable")] = np.arange(len(rows))
+    return pa.concat_arrays(parts).take(places)
+
+
+def join_lines(lines: pa.LargeStringArray) -> pa.Buffer:
+    """Returns the lines as one text, without copying them."""
+    _, offsets, text = lines.buffers()
+    start, end = np.frombuffer(offsets, np.int64)[[lines.offset, lines.offset + len(lines)]]
+    return text[start:end]
+
+
+def _lines(
+    rows: pa.RecordBatch, chosen: pa.Array, variant: str | None, schema: EventSchema
+) -> pa.Array:
+    length = chosen.true_count
+    others = {field.name for field in schema.variants} - {variant}
+    fields = [f for f in schema.fields if f.name not in others and f.name not in schema.envelope]
+    columns = {
+        c.path: rows[c.name].filter(chosen) for c in schema.columns if c.path[0] not in others
+    }
+
+    def from_columns(field: Field, path: tuple[str, ...]) -> Template:
+        if path in columns:
+            return _member(field, columns[path])
+        # What has no column of its own is an empty variant, or a message that was flattened.
+        inside = json_object((from_columns(c, (*path, c.name)) for c in field.children), length)
+        below = [column for place, column in columns.items() if place[: len(path)] == path]
+        if field.name == variant or any(column.null_count == 0 for column in below):
+            return [f',"{field.name}":', *inside]
+        text = json_text.render(inside, length)
+        return member(field.name, pc.if_else(pc.equal(text, "{}"), None, text), lambda t: [t])
+
+    def envelope(name: str, write: json_text.Writer = json_text.strings) -> Template:
+        return member(name, rows[name].filter(chosen), write)
+
+    extra_nanos = rows["time_extra_nanos"].filter(chosen)
+    members = [
+        envelope("time", json_text.times),
+        member("time_extra_nanos", pc.if_else(pc.equal(extra_nanos, 0), None, extra_nanos), _plain),
+        *map(envelope, ("uav_id", "flight_id", "origin_system", "origin_service")),
+        envelope("sequence", _plain),
+        [f',"event_type":"{variant}"'] if variant else [],
+        *(from_columns(field, (field.name,)) for field in fields),
+        envelope("raw", _base64),
+    ]
+    return json_text.render([*json_object(members, length), "\n"], length)
+
+
+def _member(field: Field, column: pa.Array) -> Template:
+    write = partial(_value, field)
+    if not field.repeated:
+        return member(field.name, column, write)
+    opening, closing = "{}" if field.kind is Kind.MAP else "[]"
+    filled = pc.if_else(pc.greater(pc.list_value_length(column), 0), column, None)
+    return member(field.name, filled, lambda it: [opening, json_text.joined(it, write), closing])
+
+
+def _value(field: Field, values: pa.Array) -> Template:
+    match field.kind:
+        case Kind.SCALAR:
+            return _scalar(field, values)
+        case Kind.ENUM:
+            return json_text.strings(values)
+        case Kind.EMPTY:
+            return ["{}"]
+        case Kind.WRAPPER:
+            return _value(field.children[0], values)
+        case Kind.TIMESTAMP:
+            return json_text.times(values)
+        case Kind.DURATION:
+            return [pa.array([_duration(**one) for one in values.to_pylist()])]
+        case Kind.MAP:
+            keys, items = values.flatten()
+            key = json_text.strings(keys.cast(pa.string()))
+            return [*key, ":", *_value(field.children[1], items)]
+        case Kind.MESSAGE:
+            return json_object(map(_member, field.children, values.flatten()), len(values))
+
+
+def _scalar(field: Field, values: pa.Array) -> Template:
+    if field.type == Proto.TYPE_STRING:
+        return json_text.strings(values)
+    if field.type == Proto.TYPE_BYTES:
+        return _base64(values)
+    if field.type in (Proto.TYPE_DOUBLE, Proto.TYPE_FLOAT):
+        return json_text.floats(values)
+    return ['"', values, '"'] if field.type in QUOTED_INTEGERS else _plain(values)
+
+
+def _plain(values: pa.Array) -> Template:
+    return [values]
+
+
+def _base64(values: pa.Array) -> Template:
+    return ['"', pa.array([b64encode(one) for one in values.to_pylist()], pa.binary()), '"']
+
+
+def _duration(seconds: int, nanos: int) -> str:
+    sign = "-" if seconds < 0 or nanos < 0 else ""
+    return f'"{sign}{abs(seconds)}.{abs(nanos):09d}s"'
+
+
+def _is_not_finite(column: pa.Array) -> np.ndarray:
+    """Finds the rows that hold such a number at any depth."""
+    found = np.zeros(len(column), bool)
+    if column.null_count == len(column):
+        return found
+    if pa.types.is_floating(column.type):
+        found |= ~pc.is_finite(column).fill_null(True).to_numpy(zero_copy_only=False)
+    elif pa.types.is_struct(column.type):
+        for child in column.flatten():
+            found |= _is_not_finite(child)
+    elif pa.types.is_list(column.type):
+        owners = np.repeat(np.arange(len(column)), pc.list_value_length(column).fill_null(0))
+        found[owners[_is_not_finite(column.flatten())]] = True
+    return found

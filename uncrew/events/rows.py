@@ -1,0 +1,168 @@
+"""Decodes events to rows, a column at a time."""
+
+from functools import cache
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from schemas.arrow import FLAT_VARIANT, RAW, TIME, column_type, value_type
+from schemas.fields import Field, Kind
+from uncrew.events.identity import identity_of
+from uncrew.events.restoring import identities_of
+from uncrew.events.schema import EventSchema
+from uncrew.events.screening import payloads_of, screen
+from uncrew.messages.ids import NIL_FLIGHT
+from uncrew.messages.message import Message, MessageBatch
+
+_YEAR_1, _YEAR_10000 = -62_135_596_800, 253_402_300_800
+
+
+def to_rows(events: pa.RecordBatch, schema: EventSchema) -> pa.RecordBatch:
+    """Turns screened events into rows of `schema.row_schema`, in the same order."""
+    decoded = schema.decode(events["body"])
+    micros, extra_nanos = np.divmod(events["nanos"].to_numpy(), 1000)
+
+    def envelope(name: str) -> pa.Array:
+        if field := schema.envelope.get(name):
+            return _column(field, decoded[name])
+        return pa.nulls(len(events), pa.string())
+
+    flight = pc.coalesce(_null_where(envelope("flight_id"), ""), events["flight_attribute"])
+    columns = [
+        pa.array(micros, TIME),
+        extra_nanos.astype(np.int32),
+        events["uav"],
+        _null_where(flight, NIL_FLIGHT),
+        envelope("origin_system"),
+        envelope("origin_service"),
+        events["sequence"],
+        _event_types(decoded, schema),
+        *(_column(column.field, _at(decoded, column.path)) for column in schema.columns),
+        pa.nulls(len(events), RAW.type),
+    ]
+    rows = pa.record_batch(columns, schema=schema.row_schema)
+    needs_raw = events["has_unknown"].to_numpy(zero_copy_only=False)
+    needs_raw |= _says_less(rows, decoded, events, schema)
+    if not needs_raw.any():
+        return rows
+    return with_raw(rows, pc.if_else(needs_raw, payloads_of(events), None))
+
+
+def decode_again(rows: pa.RecordBatch, payloads: pa.Array, schema: EventSchema) -> pa.RecordBatch:
+    """Fills each stored row that has a payload from it, keeping its drone, flight and `raw`.
+
+    So a variant that was unknown when it was stored gets its column once the schema has it.
+    """
+    if payloads.null_count == len(rows):
+        return rows
+    places = np.flatnonzero(payloads.is_valid())
+    stale = rows.take(places)
+    owners = stale.select(["uav_id", "flight_id"]).to_pylist()
+    batch = MessageBatch.of(
+        Message("", payload, {name: text for name, text in owner.items() if text})
+        for payload, owner in zip(payloads.drop_null().to_pylist(), owners, strict=True)
+    )
+    events, rejects = screen(batch, schema)
+    if rejects:  # bytes that were opaque to the old schema and are malformed to this one
+        broken = pc.is_in(payloads, pa.array([reject.message.data for reject in rejects]))
+        return decode_again(rows, pc.if_else(broken, None, payloads), schema)
+    fresh = with_raw(to_rows(events, schema), stale[RAW.name])
+    order = np.arange(len(rows))
+    order[places] = len(rows) + np.arange(len(places))
+    return pa.concat_batches([rows, fresh]).take(order)
+
+
+def instants_of(rows: pa.RecordBatch | pa.Table) -> np.ndarray:
+    """Returns each row's time in nanoseconds."""
+    micros: np.ndarray = rows["time"].cast(pa.int64()).to_numpy()
+    extra: np.ndarray = rows["time_extra_nanos"].to_numpy()
+    return micros * 1000 + extra
+
+
+def with_raw(rows: pa.RecordBatch, raw: pa.Array) -> pa.RecordBatch:
+    return rows.set_column(rows.schema.get_field_index(RAW.name), RAW, raw)
+
+
+def _says_less(
+    rows: pa.RecordBatch, decoded: pa.RecordBatch, events: pa.RecordBatch, schema: EventSchema
+) -> np.ndarray:
+    """Finds the rows that lost something, by turning those that may have back into events."""
+    doubtful = np.zeros(len(rows), bool)
+    for name in _inexact_fields(schema):
+        doubtful |= decoded[name].is_valid().to_numpy(zero_copy_only=False)
+    if doubtful.any():
+        some = rows.filter(doubtful)
+        bodies = zip(events["body"].filter(doubtful), some["flight_id"].to_pylist(), strict=True)
+        sent = [identity_of(body.as_py(), flight, schema) for body, flight in bodies]
+        held = identities_of(some, schema)
+        doubtful[doubtful] = [a != b for a, b in zip(sent, held, strict=True)]
+    return doubtful
+
+
+@cache
+def _inexact_fields(schema: EventSchema) -> list[str]:
+    """Names the fields whose columns may round a time, or forget that a message was there."""
+
+    def is_inexact(top: Field, field: Field) -> bool:
+        flattened = top.name == FLAT_VARIANT and field is not top and field.kind is Kind.MESSAGE
+        hides = flattened and all(child.has_presence for child in field.children)
+        return hides or field.kind is Kind.TIMESTAMP
+
+    return [
+        top.name for top in schema.body if any(is_inexact(top, field) for _, field in top.walk())
+    ]
+
+
+def _event_types(decoded: pa.RecordBatch, schema: EventSchema) -> pa.Array:
+    codes = np.zeros(len(decoded), np.int32)
+    for code, variant in enumerate(schema.variants, 1):
+        if decoded[variant.name].null_count < len(decoded):
+            codes[decoded[variant.name].is_valid().to_numpy(zero_copy_only=False)] = code
+    return pa.array([None, *(variant.name for variant in schema.variants)], pa.string()).take(codes)
+
+
+def _at(decoded: pa.RecordBatch, path: tuple[str, ...]) -> pa.Array:
+    top, *below = path
+    return pc.struct_field(decoded[top], below) if below else decoded[top]
+
+
+def _null_where(text: pa.Array, value: str) -> pa.Array:
+    matches = pc.equal(text, value)
+    return pc.if_else(matches, None, text) if matches.true_count else text
+
+
+def _column(field: Field, array: pa.Array) -> pa.Array:
+    if array.null_count == len(array):
+        return pa.nulls(len(array), column_type(field))
+    if not field.repeated:
+        return _values(field, array)
+    values = _values(field, array.values)
+    return pa.ListArray.from_arrays(array.offsets, values, column_type(field), mask=array.is_null())
+
+
+def _values(field: Field, array: pa.Array) -> pa.Array:
+    match field.kind:
+        case Kind.SCALAR:
+            return array.cast(value_type(field))
+        case Kind.ENUM:
+            numbers, labels = array.dictionary_encode(), dict(field.labels)
+            names = [labels.get(number, str(number)) for number in numbers.dictionary.to_pylist()]
+            return pa.array(names, pa.string()).take(numbers.indices)
+        case Kind.EMPTY:
+            return pc.if_else(array.is_valid(), True, pa.scalar(None, pa.bool_()))
+        case Kind.WRAPPER:
+            return _values(field.children[0], array.flatten()[0])
+        case Kind.TIMESTAMP:
+            seconds, nanos = (part.fill_null(0).to_numpy() for part in array.flatten())
+            micros = (
+                seconds.clip(_YEAR_1, _YEAR_10000 - 1) * 10**6 + nanos.clip(0, 10**9 - 1) // 1000
+            )
+            return pa.array(micros, TIME, mask=array.is_null().to_numpy(zero_copy_only=False))
+        case Kind.MESSAGE | Kind.MAP | Kind.DURATION:
+            children = [
+                _column(f, pc.struct_field(array, [i])) for i, f in enumerate(field.children)
+            ]
+            return pa.StructArray.from_arrays(
+                children, type=value_type(field), mask=array.is_null()
+            )

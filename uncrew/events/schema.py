@@ -1,0 +1,90 @@
+"""One version of `FlightLogEvent`, with everything that is derived from it."""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import ptars
+import pyarrow as pa
+from google.protobuf.message_factory import GetMessageClass
+
+from schemas import flight_log_pb2
+from schemas.arrow import (
+    ADDED_BY_ARCHIVE,
+    ENVELOPE,
+    column_type,
+    columns_of,
+    row_schema,
+    variants_of,
+)
+from schemas.fields import Field, Kind, fields_of
+from uncrew.errors import UncrewError
+from uncrew.events.descriptors import descriptor_set_of, find_event, plain_types
+
+
+class EventSchema:
+    """Get one from `load_schema` or `builtin_schema`, which build each once per process."""
+
+    def __init__(self, descriptor_set: bytes) -> None:
+        event = find_event(descriptor_set)
+        self.descriptor_set = descriptor_set_of(event.file)
+        self.event_type: Any = GetMessageClass(event)
+        self.fields = tuple(f for f in fields_of(event) if f.name not in ADDED_BY_ARCHIVE)
+        self.envelope = {f.name: f for f in self.fields if f.name in ENVELOPE.names}
+        _check_envelope(self.envelope)
+        self.variants = variants_of(self.fields)
+        self.columns = columns_of(self.fields)
+        in_columns = {column.path[0] for column in self.columns}
+        self.body = tuple(field for field in self.fields if field.name in in_columns)
+        self.row_schema: pa.Schema = row_schema(self.columns)
+
+        sort_key = [f for f in self.fields if f.name in ("time", "sequence")]
+        file = plain_types({"Event": self.fields, "SortKey": sort_key})
+        types = file.message_types_by_name
+        self.plain_type: Any = GetMessageClass(types["Event"])
+        self.plain_list_type: Any = GetMessageClass(types["EventList"])
+        self.bytes_list_type: Any = GetMessageClass(types["BytesList"])
+        decoders = ptars.HandlerPool([file])
+        # These take only bytes that protobuf itself wrote: on others, ptars may panic.
+        self.decode: Callable[[pa.Array], pa.RecordBatch]
+        self.decode = decoders.get_for_message(types["Event"]).array_to_record_batch
+        self.decode_sort_key: Callable[[pa.Array], pa.RecordBatch]
+        self.decode_sort_key = decoders.get_for_message(types["SortKey"]).array_to_record_batch
+
+    def lacks(self, other: "EventSchema") -> list[str]:
+        """Names what `other` declares and this schema does not, or declares differently."""
+        return sorted(other._declarations() - self._declarations())
+
+    def _declarations(self) -> set[str]:
+        found = set()
+        for top in self.fields:
+            for path, field in top.walk():
+                name = ".".join(path)
+                label = "repeated " if field.repeated else ""
+                kind = str(column_type(field)) if field.kind is Kind.SCALAR else "enum or message"
+                found.add(f"{name} = {field.number} ({label}{kind}, type {field.type})")
+                found.update(f"{name}.{text} = {number}" for number, text in field.labels)
+        return found
+
+    def __reduce__(self) -> tuple[Callable[[bytes], "EventSchema"], tuple[bytes]]:
+        return load_schema, (self.descriptor_set,)
+
+
+@cache
+def load_schema(descriptor_set: bytes) -> EventSchema:
+    return EventSchema(descriptor_set)
+
+
+@cache
+def builtin_schema() -> EventSchema:
+    return load_schema(descriptor_set_of(flight_log_pb2.DESCRIPTOR))
+
+
+def _check_envelope(envelope: dict[str, Field]) -> None:
+    if "time" not in envelope or envelope["time"].kind is not Kind.TIMESTAMP:
+        raise UncrewError("FlightLogEvent needs a field `time` of type google.protobuf.Timestamp")
+    for name, field in envelope.items():
+        actual, wanted = column_type(field), ENVELOPE.field(name).type
+        counts = name == "sequence" and pa.types.is_integer(actual)
+        if field.kind is Kind.WRAPPER or not (actual == wanted or counts):
+            raise UncrewError(f"FlightLogEvent.{name} must be a plain {wanted}, not {actual}")

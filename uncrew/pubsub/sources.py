@@ -1,0 +1,84 @@
+"""What a pipeline reads from Pub/Sub, and the names of the subscriptions it makes for that."""
+
+import hashlib
+import re
+from dataclasses import dataclass
+
+from uncrew.messages.ids import short_name
+
+_NAME = r"[A-Za-z][A-Za-z0-9\-_.~+%]{2,254}"
+_PROJECT = r"[A-Za-z0-9][A-Za-z0-9\-_.:]*"
+_LONGEST_NAME = 255
+
+
+@dataclass(frozen=True)
+class Sources:
+    """Topics and subscriptions have full names.
+
+    Attributes:
+        fleet_projects: Follow every `flightlog-<uav id>` topic of these projects.
+        topics: Follow these topics.
+        subscriptions: Read these subscriptions, which someone else made.
+        prefix: Starts the name of each subscription that is made for a topic.
+        discovery_interval: Seconds between looks for new topics.
+        longest_rest: The most seconds for which a quiet subscription goes without a pull.
+        from_history: Whether a new subscription begins with what its topic has retained.
+    """
+
+    fleet_projects: tuple[str, ...] = ()
+    topics: tuple[str, ...] = ()
+    subscriptions: tuple[str, ...] = ()
+    prefix: str = ""
+    discovery_interval: float = 60.0
+    longest_rest: float = 2.0
+    from_history: bool = True
+
+
+def default_prefix(kind: str, full_name: str) -> str:
+    """Differs for each output, so that staging and production never split one stream."""
+    return f"uncrew-{kind}-{digest(full_name)}"
+
+
+def subscription_for(topic: str, prefix: str, generation: int = 1) -> str:
+    """Names a topic's subscription, in the topic's project: each project has a quota of its own.
+
+    A topic that is deleted and made again needs another subscription, of the next generation.
+    """
+    name = f"{prefix}{f'.{generation}' if generation > 1 else ''}-{short_name(topic)}"
+    if len(name) > _LONGEST_NAME:
+        name = f"{name[: _LONGEST_NAME - 13]}-{digest(name)}"
+    return f"{project_path(topic)}/subscriptions/{name}"
+
+
+def project_path(resource: str) -> str:
+    return "/".join(resource.split("/")[:2])
+
+
+def full_name(name: str, collection: str, project: str | None) -> str:
+    """Completes a short name of `topics` or `subscriptions`, and refuses a malformed one."""
+    if re.fullmatch(f"projects/{_PROJECT}/{collection}/{_NAME}", name):
+        return name
+    if not re.fullmatch(_NAME, name):
+        raise ValueError(f"{name!r} is not a name such as projects/PROJECT/{collection}/NAME")
+    if not project:
+        raise ValueError(f"{name!r} needs --project, or write projects/PROJECT/{collection}/{name}")
+    return f"projects/{project}/{collection}/{name}"
+
+
+def parse_project(text: str) -> str:
+    if not re.fullmatch(_PROJECT, text):
+        raise ValueError(f"{text!r} is not a project id")
+    return text
+
+
+def parse_prefix(text: str) -> str:
+    if not re.fullmatch(r"(?!goog)[A-Za-z][A-Za-z0-9\-_.~+%]{0,99}", text):
+        raise ValueError(
+            f"{text!r} must be up to 100 letters, digits and -_.~+%, "
+            "and start with a letter but not with goog"
+        )
+    return text
+
+
+def digest(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="surrogateescape")).hexdigest()[:12]
