@@ -6,6 +6,7 @@ import time
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import BinaryIO
 
@@ -14,13 +15,15 @@ from uncrew.storage.base import Content, Entry
 
 _PASSING_FAULTS = {errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO, errno.EMFILE, errno.ENFILE}
 _ABANDONED_AFTER_SECONDS = 3600
+_STAGED_NAME = f".{'[0-9a-f]' * 32}.tmp"
 
 
 class LocalStore:
     """Files are written under `staging`, where no reader looks, and then linked into place."""
 
     def __init__(self, root: str, staging: str) -> None:
-        self._root = Path(root).expanduser().resolve()
+        # pathlib's own raise RuntimeError for an unknown ~user and for links in a circle.
+        self._root = Path(os.path.realpath(os.path.expanduser(root)))  # noqa: PTH111
         self._staging = self._root / staging
         self._swept = False
 
@@ -46,16 +49,30 @@ class LocalStore:
             return (self._root / name).open("rb")
 
     def create(self, name: str, content: Content) -> bool:
-        with self._publishing(name, content) as (staged, target):
+        with self._staged(name) as (file, staged):
+            file.write(content)
+            target = self._prepare(file, name)
             try:
                 target.hardlink_to(staged)  # unlike a rename, this refuses a name that is taken
             except FileExistsError:
                 return False
+            finally:
+                # Also for a loser, who will rely on a file that the winner has yet to sync.
+                _sync_folder(target.parent)
             return True
 
     def replace(self, name: str, content: Content) -> None:
-        with self._publishing(name, content) as (staged, target):
+        with self.replacing(name) as file:
+            file.write(content)
+
+    @contextmanager
+    def replacing(self, name: str) -> Iterator[BinaryIO]:
+        """Like `replace`, for content that is written bit by bit."""
+        with self._staged(name) as (file, staged):
+            yield file
+            target = self._prepare(file, name)
             staged.replace(target)
+            _sync_folder(target.parent)
 
     def delete(self, name: str) -> None:
         with self._explained("delete", name):
@@ -73,35 +90,37 @@ class LocalStore:
                 continue
             if entry.is_dir():
                 yield from self._walk(f"{folder}{entry.name}/", "")
-            else:
+            elif not (entry.name.startswith(".") and fnmatchcase(entry.name, _STAGED_NAME)):
                 with suppress(FileNotFoundError):
                     yield Entry(folder + entry.name, entry.stat().st_size)
 
     @contextmanager
-    def _publishing(self, name: str, content: Content) -> Iterator[tuple[Path, Path]]:
-        target = self._root / name
+    def _staged(self, name: str) -> Iterator[tuple[BinaryIO, Path]]:
         staged = self._staging / f".{uuid.uuid4().hex}.tmp"
         with self._explained("write", name):
             _make_folder(self._staging)
             self._sweep_once()
             try:
                 with staged.open("xb") as file:
-                    file.write(content)
-                    file.flush()
-                    os.fsync(file.fileno())
-                _make_folder(target.parent)
-                yield staged, target
-                _sync_folder(target.parent)
+                    yield file, staged
             finally:
                 staged.unlink(missing_ok=True)
+
+    def _prepare(self, file: BinaryIO, name: str) -> Path:
+        """Makes a staged file durable, and the folder that it is about to enter."""
+        file.flush()
+        os.fsync(file.fileno())
+        target = self._root / name
+        _make_folder(target.parent)
+        return target
 
     def _sweep_once(self) -> None:
         """Removes what killed writers left behind."""
         if self._swept:
             return
         self._swept = True
-        for leftover in self._staging.glob(f".{'[0-9a-f]' * 32}.tmp"):
-            with suppress(FileNotFoundError):
+        for leftover in self._staging.glob(_STAGED_NAME):
+            with suppress(FileNotFoundError, PermissionError):  # another user's, in a shared folder
                 if leftover.stat().st_mtime < time.time() - _ABANDONED_AFTER_SECONDS:
                     leftover.unlink()
 
@@ -113,7 +132,7 @@ class LocalStore:
             text = f"cannot {verb} {self._root / name}: {error.strerror}"
             if error.errno in _PASSING_FAULTS:
                 raise UnavailableError(text) from error
-            if error.errno == errno.ENOENT and verb == "read":
+            if error.errno in (errno.ENOENT, errno.ENOTDIR) and verb == "read":
                 raise NotFoundError(text) from error
             raise UncrewError(text) from error
 
