@@ -1,0 +1,243 @@
+import gzip
+import io
+import zlib
+from dataclasses import replace
+
+import fastavro
+import pyarrow as pa
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from schemas.avro import MESSAGE_RECORD
+from tests.support.message_files import (
+    avro,
+    avro_record,
+    json_record,
+    read_content,
+    record_of,
+    sample,
+)
+from uncrew.errors import UncrewError
+from uncrew.messages import avro as avro_module
+from uncrew.messages.avro import decode_avro, encode_avro
+from uncrew.messages.avro_container import header_bytes, parse_header
+from uncrew.messages.message import Message, MessageBatch
+from uncrew.messages.records import EARLIEST_MICROS, LATEST_MICROS
+from uncrew.messages.rejects import Reason
+from uncrew.times import to_nanos
+
+TEXT_MAP = {"type": "map", "values": "string"}
+MICROS = {"type": "long", "logicalType": "timestamp-micros"}
+BOTH_WAYS = pytest.mark.parametrize("count", [3, 60], ids=["by record", "by column"])
+
+messages = st.builds(
+    Message,
+    st.text(max_size=80),
+    st.binary(max_size=20) | st.sampled_from([63, 64, 8191, 8192, 70_000]).map(bytes),
+    st.dictionaries(st.text(max_size=70), st.text(max_size=70), max_size=3)
+    | st.sampled_from([63, 64, 100]).map(lambda size: {str(n): "" for n in range(size)}),
+    st.text(max_size=3),
+    st.text(max_size=3),
+    st.none() | st.integers(EARLIEST_MICROS, LATEST_MICROS),
+)
+
+
+def read_by_fastavro(content):
+    found = []
+    for record in fastavro.reader(io.BytesIO(content)):
+        time = record.pop("publish_time")
+        found.append(Message(**record, publish_micros=time and to_nanos(time) // 1000))
+    return found
+
+
+@given(st.lists(messages, max_size=8), st.sampled_from([1, 40]))
+def test_our_codec_agrees_with_fastavro_both_ways(some, repeats):
+    some = some * repeats
+    ours = encode_avro(MessageBatch.of(some))
+    assert read_by_fastavro(ours) == some
+    assert list(decode_avro(ours)) == some
+    assert list(decode_avro(avro(map(avro_record, some)))) == some
+
+
+def test_ordinary_files_are_read_as_columns(monkeypatch):
+    monkeypatch.delattr(avro_module, "_read_slowly")
+    assert list(decode_avro(encode_avro(MessageBatch.of(sample(3000))))) == sample(3000)
+
+
+def test_a_slice_of_a_batch_encodes_as_its_own_messages():
+    piece = MessageBatch(MessageBatch.of(sample(60)).columns.slice(7, 40))
+    assert encode_avro(piece) == encode_avro(MessageBatch.of(sample(60)[7:47]))
+
+
+def test_a_file_of_the_first_version_stays_readable():
+    stored = bytes.fromhex(
+        "4f626a0106166176726f2e736368656d61d4057b2274797065223a227265636f7264222c226e616d65737061"
+        "6365223a22756e637265772e7631222c226e616d65223a224d657373616765222c226669656c6473223a5b7b"
+        "226e616d65223a22746f706963222c2274797065223a22737472696e67227d2c7b226e616d65223a22646174"
+        "61222c2274797065223a226279746573227d2c7b226e616d65223a2261747472696275746573222c22747970"
+        "65223a7b2274797065223a226d6170222c2276616c756573223a22737472696e67227d7d2c7b226e616d6522"
+        "3a226f72646572696e675f6b6579222c2274797065223a22737472696e67227d2c7b226e616d65223a226d65"
+        "73736167655f6964222c2274797065223a22737472696e67227d2c7b226e616d65223a227075626c6973685f"
+        "74696d65222c2274797065223a5b226e756c6c222c7b2274797065223a226c6f6e67222c226c6f676963616c"
+        "54797065223a2274696d657374616d702d6d6963726f73227d5d7d5d7d146176726f2e636f6465630e646566"
+        "6c61746518756e637265772e6372633332103030336334393262009a8cdbd6f09f3518126037c82d1ce26a02"
+        "24632a614a61624a644a6260ca663264e202009a8cdbd6f09f3518126037c82d1ce26a"
+    )
+    assert list(decode_avro(stored)) == [Message("t", b"d", {"a": "b"}, "k", "1", 5)]
+
+
+def test_a_damaged_segment_is_never_read_as_something_else():
+    segment = encode_avro(MessageBatch.of(sample(40)))
+    for size in range(len(segment)):
+        with pytest.raises(UncrewError, match="damaged Avro"):
+            decode_avro(segment[:size])
+    for at in range(parse_header(segment).size, len(segment)):
+        try:
+            found = decode_avro(segment[:at] + bytes([segment[at] ^ 4]) + segment[at + 1 :])
+        except UncrewError:
+            continue
+        assert list(found) == sample(40)
+
+
+def test_a_segment_that_lacks_its_last_block_is_noticed(tmp_path):
+    segment = encode_avro(MessageBatch.of(sample(2000)))
+    marker = segment[-16:]
+    found, [reject] = read_content(tmp_path, segment[: segment.rindex(marker, 0, -16) + 16])
+    assert found and found == sample(len(found))
+    assert reject.reason == Reason.TRUNCATED_FILE and "checksum" in reject.detail
+
+
+@BOTH_WAYS
+def test_a_cloud_storage_subscription_is_read(tmp_path, count):
+    schema = record_of(
+        subscription_name="string",
+        message_id="string",
+        publish_time=MICROS,
+        attributes=TEXT_MAP,
+        data="bytes",
+    ) | {"namespace": "com.google.pubsub", "name": "PubsubMessageWithMetadata"}
+    expected = [
+        replace(m, topic="", attributes={"uav_id": "7", "ordering_key": m.ordering_key})
+        for m in sample(count)
+    ] + [Message("", b"unordered", publish_micros=0)]
+    records = [
+        avro_record(m) | {"subscription_name": "projects/p/subscriptions/s"} for m in expected
+    ]
+    assert read_content(tmp_path, avro(records, schema)) == (expected, [])
+
+
+def test_a_cloud_storage_subscription_without_metadata_gets_one_complaint(tmp_path):
+    schema = record_of(data="bytes") | {"namespace": "com.google.pubsub", "name": "PubsubMessage"}
+    found, [reject] = read_content(tmp_path, avro([{"data": b"a"}] * 50, schema))
+    assert not found and "--cloud-storage-write-metadata" in reject.detail
+
+
+@BOTH_WAYS
+@pytest.mark.parametrize(
+    ("kind", "value"),
+    [
+        ("string", lambda m: json_record(m)["publish_time"]),
+        (MICROS | {"logicalType": "timestamp-millis"}, lambda m: m.publish_micros // 1000),
+        (MICROS | {"logicalType": "timestamp-nanos"}, lambda m: m.publish_micros * 1000),
+        ([MICROS | {"logicalType": "local-timestamp-micros"}, "null"], lambda m: m.publish_micros),
+        ("long", lambda m: m.publish_micros // 1000),
+        ("double", lambda m: m.publish_micros / 1000),
+    ],
+)
+def test_publish_time_may_have_any_usual_type(tmp_path, kind, value, count):
+    records = [{"data": m.data, "publishTime": value(m)} for m in sample(count)]
+    expected = [Message("", m.data, publish_micros=m.publish_micros) for m in sample(count)]
+    saved = avro(records, record_of(publishTime=kind, data="bytes"))
+    assert read_content(tmp_path, saved) == (expected, [])
+
+
+@BOTH_WAYS
+def test_a_time_beyond_the_calendar_does_not_cost_the_message(tmp_path, count):
+    saved = avro([avro_record(Message("t", b"a", publish_micros=2**62))] * count)
+    assert read_content(tmp_path, saved) == ([Message("t", b"a")] * count, [])
+
+
+@BOTH_WAYS
+def test_every_field_may_be_null(tmp_path, count):
+    types = {field["name"]: ["null", field["type"]] for field in MESSAGE_RECORD["fields"]}
+    schema = record_of(**types | {"publish_time": [MICROS, "null"]})
+    records = [r for m in sample(count) for r in (avro_record(m), dict.fromkeys(types))]
+    expected = [each for m in sample(count) for each in (m, Message("", b""))]
+    assert read_content(tmp_path, avro(records, schema)) == (expected, [])
+
+
+@BOTH_WAYS
+def test_other_types_and_other_fields_are_understood(tmp_path, count):
+    schema = record_of(
+        extra={"type": "array", "items": "float"},
+        data="string",
+        message_id="long",
+        attributes={"type": "map", "values": ["null", "long", "string"]},
+    )
+    record = {"extra": [1.5], "data": "YQ==", "message_id": 4, "attributes": {"a": 7, "b": None}}
+    expected = Message("", b"a", {"a": "7"}, message_id="4")
+    assert read_content(tmp_path, avro([record] * count, schema)) == ([expected] * count, [])
+
+
+def repacked(codec, pack):
+    """fastavro needs further packages to write these codecs."""
+    plain = avro(map(avro_record, sample(50)), sync_interval=10**6)
+    header, [block] = parse_header(plain), fastavro.block_reader(io.BytesIO(plain))
+    body = io.BytesIO()
+    fastavro.schemaless_writer(body, "long", 50)
+    fastavro.schemaless_writer(body, "bytes", pack(block.bytes_.getvalue()))
+    meta = header.meta | {"avro.codec": codec}
+    return header_bytes(meta, header.marker) + body.getvalue() + header.marker
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        *(avro(map(avro_record, sample(50)), codec=c) for c in ("null", "deflate", "bzip2", "xz")),
+        repacked(b"snappy", lambda b: bytes(pa.compress(b, "snappy")) + zlib.crc32(b).to_bytes(4)),
+        repacked(b"zstandard", lambda b: bytes(pa.compress(b, "zstd"))),
+        gzip.compress(avro(map(avro_record, sample(50)))),
+    ],
+    ids=["null", "deflate", "bzip2", "xz", "snappy", "zstandard", "gzipped"],
+)
+def test_every_codec_of_the_standard_is_read(tmp_path, saved):
+    assert read_content(tmp_path, saved) == (sample(50), [])
+
+
+def test_an_unknown_codec_is_named(tmp_path):
+    found, [reject] = read_content(tmp_path, repacked(b"lzo", bytes))
+    assert not found and reject.detail.endswith("the Avro codec 'lzo' is not supported")
+
+
+@pytest.mark.parametrize("codec", ["null", "deflate"])
+def test_a_file_cut_anywhere_gives_what_it_holds(tmp_path, codec):
+    saved = avro(map(avro_record, sample(12)), codec=codec, sync_interval=500)
+    counts = []
+    for size in range(1, len(saved)):
+        found, rejects = read_content(tmp_path, saved[:size])
+        assert found == sample(len(found))
+        at_a_boundary = saved[:size].endswith(saved[-16:])
+        assert [r.reason for r in rejects] == [Reason.TRUNCATED_FILE] * (not at_a_boundary), size
+        counts.append(len(found))
+    assert counts == sorted(counts) and set(counts) == set(range(13))
+
+
+def test_a_damaged_block_costs_only_itself(tmp_path):
+    saved = avro(map(avro_record, sample(200)), sync_interval=2000)
+    blocks = list(fastavro.block_reader(io.BytesIO(saved)))
+    first, lost = blocks[0].num_records, blocks[1]
+    damaged = saved[: lost.offset] + b"\xff" * 30 + saved[lost.offset + 30 :]
+    found, [reject] = read_content(tmp_path, damaged)
+    assert found == sample(first) + sample(200)[first + lost.num_records :]
+    assert reject.detail.endswith(f"block at byte {lost.offset}: the Avro block is damaged")
+    assert reject.message.data == damaged[lost.offset : lost.offset + lost.size - 16]
+
+
+@BOTH_WAYS
+def test_text_that_is_not_utf8_costs_only_its_record(tmp_path, count):
+    saved = avro(map(avro_record, sample(count))).replace(b"\x081001", b"\x08100\xff")
+    found, [reject] = read_content(tmp_path, saved)
+    assert found == [m for m in sample(count) if m.message_id != "1001"]
+    assert reject.detail.endswith("record 2: the text is not UTF-8")
+    assert b"100\xff" in reject.message.data

@@ -1,0 +1,192 @@
+import gzip
+import io
+import json
+import random
+import tracemalloc
+import zipfile
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from tests.support.message_files import (
+    avro,
+    avro_record,
+    jsonl,
+    lines,
+    read_content,
+    record_of,
+    sample,
+    sort_out,
+)
+from uncrew.messages import json_read, limits
+from uncrew.messages.avro_container import header_bytes
+from uncrew.messages.files import read_files
+from uncrew.messages.jsonl import message_line, reject_line
+from uncrew.messages.limits import MIB
+from uncrew.messages.message import Message
+from uncrew.messages.rejects import Reason
+
+GOOD = jsonl(sample(1))
+
+
+def read_with_peak(folder, content):
+    (folder / "in").write_bytes(content)
+    tracemalloc.start()
+    try:
+        return *sort_out(read_files([str(folder / "in")])), tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
+def repeated_gzip(piece, times):
+    return gzip.compress(piece) * times
+
+
+@pytest.mark.parametrize(
+    "save", [lambda ms: b"".join(map(message_line, ms)), lambda ms: avro(map(avro_record, ms))]
+)
+def test_a_message_may_be_as_large_as_pub_sub_allows_and_no_larger(tmp_path, save):
+    largest, larger = Message("t", bytes(10 * MIB)), Message("t", bytes(10 * MIB + 1))
+    messages, [reject] = read_content(tmp_path, save([*sample(40), largest, *sample(40), larger]))
+    assert messages == [*sample(40), largest, *sample(40)]
+    assert (reject.reason, reject.message) == (Reason.TOO_LARGE, larger)
+    assert reject.detail.endswith("the message has 10,485,761 bytes, more than 10 MiB")
+    messages, [again] = read_content(tmp_path, reject_line(reject))
+    assert (again.reason, again.message) == (Reason.TOO_LARGE, larger)
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        (GOOD + b'{"data": "', b'"}\n' + GOOD),
+        (b"", b"\n" + GOOD * 2),
+        (b"[" + GOOD + b',{"data": "', b'"},\n' + GOOD + b"]"),
+    ],
+    ids=["line", "first line", "array"],
+)
+def test_an_endless_record_is_stepped_over_in_bounded_memory(tmp_path, before, after):
+    saved = gzip.compress(before) + repeated_gzip(b"A" * MIB, 60) + gzip.compress(after)
+    messages, [reject], peak = read_with_peak(tmp_path, saved)
+    assert messages == sample(1) * 2
+    assert reject.reason == Reason.TOO_LARGE
+    assert reject.detail.endswith(f"line {1 + bool(before)}: the record is longer than 16 MiB")
+    assert len(reject.message.data) == limits.EXCERPT_BYTES and peak < 30 * MIB
+
+
+@pytest.mark.parametrize("array", [False, True])
+def test_deep_nesting_costs_one_record(tmp_path, array):
+    deep = b'{"data": "", "x": ' + b"[" * 5000 + b"]" * 5000 + b"}\n"
+    saved = b"[" + b",".join([GOOD, deep, GOOD]) + b"]" if array else GOOD + deep + GOOD
+    messages, [reject] = read_content(tmp_path, saved)
+    assert messages == sample(1) * 2
+    assert reject.reason == Reason.TOO_LARGE and "line 2: the record is nested" in reject.detail
+
+
+def test_endless_nesting_ends_the_file(tmp_path):
+    messages, [reject] = read_content(tmp_path, b"[" + GOOD + b"," + b"[" * 5 * MIB)
+    assert messages == sample(1)
+    assert reject.reason == Reason.TOO_LARGE and "nested too deeply" in reject.detail
+
+
+@pytest.mark.parametrize("filling", [b"\n", b" ", b"\0"])
+def test_a_gzip_bomb_is_given_up_on(tmp_path, monkeypatch, filling):
+    monkeypatch.setattr(limits, "EXPANSION_ALLOWANCE_BYTES", 20 * MIB)
+    saved = gzip.compress(GOOD * 99) + repeated_gzip(filling * MIB, 4000)
+    messages, [reject], peak = read_with_peak(tmp_path, saved)
+    assert messages == sample(1) * 99
+    assert reject.reason == Reason.TOO_LARGE and "500 times its size" in reject.detail
+    assert peak < 64 * MIB
+
+
+def test_even_one_line_repeated_is_no_bomb(tmp_path, monkeypatch):
+    monkeypatch.setattr(limits, "EXPANSION_ALLOWANCE_BYTES", 0)
+    assert read_content(tmp_path, gzip.compress(GOOD * 20_000)) == (sample(1) * 20_000, [])
+
+
+def test_endless_garbage_is_given_up_on(tmp_path, monkeypatch):
+    monkeypatch.setattr(limits, "MAX_UNREADABLE_IN_A_ROW", 50)
+    messages, rejects = read_content(tmp_path, GOOD + b"x\n" * 5000)
+    assert messages == sample(1) and len(rejects) == 51
+    assert rejects[-1].reason == Reason.TRUNCATED_FILE
+    assert "line 52" in rejects[-1].detail and "the rest was not read" in rejects[-1].detail
+
+
+def test_garbage_between_messages_is_never_given_up_on(tmp_path, monkeypatch):
+    monkeypatch.setattr(limits, "MAX_UNREADABLE_IN_A_ROW", 50)
+    monkeypatch.setattr(json_read, "_RECORDS_AT_ONCE", 40)
+    messages, rejects = read_content(tmp_path, (GOOD + b"x\n{}\n") * 200)
+    assert messages == sample(1) * 200
+    assert [reject.message.data for reject in rejects] == [b"x", b"{}"] * 200
+
+
+@pytest.mark.parametrize("codec", ["null", "deflate", "bzip2"])
+def test_an_oversize_avro_block_is_stepped_over(tmp_path, monkeypatch, codec):
+    monkeypatch.setattr(limits, "MAX_BLOCK_BYTES", MIB)
+    records = map(avro_record, [*sample(1), Message("t", bytes(12 * MIB)), *sample(1)])
+    messages, [reject], peak = read_with_peak(tmp_path, avro(records, codec=codec, sync_interval=1))
+    assert messages == sample(1) * 2
+    assert reject.reason == Reason.TOO_LARGE and "block holds more than 1 MiB" in reject.detail
+    assert peak < 8 * MIB
+
+
+def test_an_avro_bomb_is_given_up_on(tmp_path, monkeypatch):
+    monkeypatch.setattr(limits, "MAX_BLOCK_BYTES", MIB)
+    monkeypatch.setattr(limits, "EXPANSION_ALLOWANCE_BYTES", 4 * MIB)
+    one = avro([avro_record(Message("t", bytes(2 * MIB)))], codec="bzip2")
+    _, rejects = read_content(tmp_path, one + one[one.index(one[-16:]) + 16 :] * 5000)
+    assert len(rejects) < 10 and "500 times its size" in rejects[-1].detail
+
+
+@pytest.mark.parametrize(
+    "kind",
+    [
+        {"type": "array", "items": "null"},
+        {"type": "array", "items": {"type": "null"}},
+        {"type": "array", "items": {"type": "record", "name": "Empty", "fields": []}},
+        {"type": "array", "items": {"type": "fixed", "name": "Empty", "size": 0}},
+        ["null", "Theirs"],
+    ],
+)
+def test_an_avro_schema_that_could_spin_for_ever_is_refused(tmp_path, kind):
+    meta = {"avro.schema": json.dumps(record_of(x=kind, data="bytes")).encode()}
+    block = b"\x02\x14" + b"\xfe" + b"\xff" * 8 + b"\x01" + b"m" * 16
+    messages, [reject] = read_content(tmp_path, header_bytes(meta, b"m" * 16) + block)
+    assert not messages and "the Avro schema" in reject.detail
+
+
+def parquet():
+    file = io.BytesIO()
+    pq.write_table(pa.table({"data": ["YQ=="]}), file)
+    return file.getvalue()
+
+
+def zipped():
+    file = io.BytesIO()
+    with zipfile.ZipFile(file, "w") as archive:
+        archive.writestr("a.jsonl", GOOD * 50)
+    return file.getvalue()
+
+
+FOREIGN = {
+    "a PNG image": b"\x89PNG\r\n\x1a\n" + random.Random(1).randbytes(50_000),
+    "binary data": random.Random(2).randbytes(2 * MIB),
+    "text that begins 'time,latitude'": b"time,latitude\n" + b"1,2\n" * 50_000,
+    "text that begins 'topic,data'": gzip.compress(b"topic,data\nt,YQ==\n"),
+    "text that begins '[INFO] up'": b"[INFO] up\n" * 500,
+    "a Parquet file": parquet(),
+    "a zip archive": zipped(),
+    "gzipped twice": gzip.compress(gzip.compress(GOOD)),
+    "--format=json": "┌──────┐\n│ DATA │\n".encode(),
+    'JSON whose records have no "data"': lines([{"time": "2026", "uav_id": "7"}] * 500),
+    'Avro whose records have no "data"': avro([{"a": 1}] * 500, record_of(a="long")),
+}
+
+
+@pytest.mark.parametrize("what", FOREIGN)
+def test_a_file_of_another_kind_gets_one_complaint(tmp_path, what):
+    messages, [reject] = read_content(tmp_path, FOREIGN[what])
+    assert not messages and reject.reason == Reason.UNREADABLE_RECORD
+    assert reject.detail.startswith(f"{tmp_path / 'in'}") and "not a message file" in reject.detail
+    assert what in reject.detail and "\n" not in reject.detail
+    assert reject.message.data == FOREIGN[what][: limits.EXCERPT_BYTES]

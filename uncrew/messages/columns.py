@@ -1,0 +1,97 @@
+"""Turns many tidy records into a batch at once.
+
+Each function returns None when a record needs the care of `records.py`, and otherwise gives
+exactly what that would.
+"""
+
+from collections.abc import Mapping, Sequence
+from types import NoneType
+from typing import Any
+
+import polars as pl
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from uncrew.messages import limits
+from uncrew.messages.message import MESSAGE_SCHEMA, MessageBatch
+from uncrew.messages.records import EARLIEST_MICROS, LATEST_MICROS, field_named, micros_of
+
+_ATTRIBUTES = MESSAGE_SCHEMA.field("attributes").type
+_NOT_PLAIN = {"message", "received_messages", "reason"}
+_RFC_3339 = r"^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d{1,6})?Z$"
+
+
+def names_of(keys: Sequence[str]) -> dict[str, str] | None:
+    """Maps each field of a plain message to the one key that spells it."""
+    known = [(name, key) for key in keys if (name := field_named(key))]
+    names = dict(known)
+    plain = len(names) == len(known) and "data" in names and not _NOT_PLAIN & names.keys()
+    return names if plain else None
+
+
+def batch_of_json(records: list[Any]) -> MessageBatch | None:
+    if set(map(type, records)) != {dict} or not (names := names_of([*set().union(*records)])):
+        return None
+    if "subscription_name" in names:
+        return None
+    values = {name: [record.get(key) for record in records] for name, key in names.items()}
+    if not set(map(type, values.get("attributes", ()))) <= {dict, NoneType}:
+        return None
+    try:
+        columns = {
+            name: pa.array(column, _ATTRIBUTES if name == "attributes" else pa.string())
+            for name, column in values.items()
+        }
+    except (pa.ArrowTypeError, pa.ArrowInvalid):
+        return None
+    data = pl.Series(columns["data"]).str.decode("base64", strict=False)
+    if data.has_nulls():
+        return None
+    return batch_of_columns(columns | {"data": data.to_arrow().cast(pa.binary())})
+
+
+def batch_of_columns(
+    columns: Mapping[str, pa.Array], nanos_per_tick: int | None = None
+) -> MessageBatch | None:
+    """Takes columns named as `field_named` names them, any of which but `data` may be missing."""
+    data = columns["data"]
+    rows = len(data)
+    attributes = columns.get("attributes", pa.nulls(rows, _ATTRIBUTES))
+    if data.type != pa.binary() or attributes.type != _ATTRIBUTES or attributes.items.null_count:
+        return None
+    if (pc.max(pc.binary_length(data)).as_py() or 0) > limits.MAX_MESSAGE_BYTES:
+        return None
+    absent = pa.nulls(rows, pa.string())
+    topic, key, id_ = (columns.get(n, absent) for n in ("topic", "ordering_key", "message_id"))
+    if {topic.type, key.type, id_.type} != {pa.string()}:
+        return None
+    if "subscription_name" in columns and "ordering_key" not in columns:
+        key = pc.map_lookup(attributes, "ordering_key", "last")
+    return MessageBatch.from_columns(
+        topic.fill_null(""),
+        data.fill_null(b""),
+        pa.MapArray.from_arrays(attributes.offsets, attributes.keys, attributes.items),
+        key.fill_null(""),
+        id_.fill_null(""),
+        _micros(columns.get("publish_time", absent), nanos_per_tick),
+    )
+
+
+def _micros(times: pa.Array, nanos_per_tick: int | None) -> pa.Array:
+    micros = None
+    if times.type == pa.int64() and nanos_per_tick == 1000:
+        micros = times
+    elif times.type == pa.string() and _all(pc.match_substring_regex(times, _RFC_3339)):
+        try:
+            micros = times.cast(pa.timestamp("us", "UTC")).cast(pa.int64())
+        except pa.ArrowInvalid:
+            micros = None
+    if micros is not None and _all(
+        pc.and_(pc.greater_equal(micros, EARLIEST_MICROS), pc.less_equal(micros, LATEST_MICROS))
+    ):
+        return micros
+    return pa.array([micros_of(time, nanos_per_tick) for time in times.to_pylist()], pa.int64())
+
+
+def _all(flags: pa.Array) -> bool:
+    return bool(pc.all(flags, min_count=0).as_py())
