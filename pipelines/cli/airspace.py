@@ -1,0 +1,56 @@
+"""Lists the airspaces in a mirror: all of them or those at a place, now or as they were."""
+
+import sys
+import time
+
+from pipelines.options import OptionParser
+from uncrew.airspace.display import geojson_lines, table_lines
+from uncrew.airspace.query import doubts, find_airspaces
+from uncrew.airspace.store import full_name
+from uncrew.times import parse_time, to_datetime
+
+
+def main(argv: list[str]) -> int:
+    parser = OptionParser("airspace", __doc__)
+    parser.option("table", "project.dataset.table or FILE.duckdb", parse=full_name, required=True)
+    parser.option(
+        "at", "only those here, or whose place is unknown", parse=_place, metavar="LAT,LON"
+    )
+    parser.option("time", "the table as it stood then, UTC unless it says otherwise", parse=_time)
+    parser.flag("geojson", "print a GeoJSON FeatureCollection, with every field")
+    options = parser.read(_with_place_attached(argv))
+    parser.check()
+    warnings = doubts(options.table, time.time_ns() if options.time is None else options.time)
+    airspaces = list(find_airspaces(options.table, time=options.time, at=options.at))
+    for line in (geojson_lines if options.geojson else table_lines)(airspaces):
+        print(line)
+    sys.stdout.flush()
+    unplaced = sum(airspace.geometry is None for airspace in airspaces)
+    print(f"airspaces {len(airspaces):,}, place unknown {unplaced:,}", file=sys.stderr)
+    for warning in warnings:
+        print(f"warning: {warning}", file=sys.stderr)
+    return 0
+
+
+def _place(text: str) -> tuple[float, float]:
+    try:
+        latitude, longitude = map(float, text.split(","))
+    except ValueError:
+        raise ValueError(f"{text!r} is not a place such as 47.45,8.56") from None
+    if not (abs(latitude) <= 90 and abs(longitude) <= 180):
+        raise ValueError(f"{text!r} is not on Earth; latitude comes first")
+    return latitude, longitude
+
+
+def _time(text: str) -> int:
+    try:
+        to_datetime(nanos := parse_time(text))
+    except OverflowError:
+        raise ValueError(f"{text!r} is out of range") from None
+    return nanos
+
+
+def _with_place_attached(argv: list[str]) -> list[str]:
+    """argparse would take a southern latitude, as in `--at -33.9,151.2`, for an option."""
+    words = iter(argv)
+    return [f"--at={next(words, '')}" if word == "--at" else word for word in words]

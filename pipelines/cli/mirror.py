@@ -1,0 +1,40 @@
+"""`uncrew mirror`"""
+
+import signal
+import sys
+from collections.abc import Sequence
+
+from pipelines import mirror
+from pipelines.cli.signals import stop_on_signal
+from pipelines.cli.summary import nothing_was_accepted, print_summary
+from pipelines.mirror_options import parse_options
+from schemas.bigquery import REJECTED
+from uncrew.airspace.store import open_mirror
+from uncrew.errors import UncrewError
+
+_REMARKS = {
+    "preimage": "skipped {:,} images of rows before an update",
+    "flawed": "{:,} of the changes written have problems: see that column",
+}
+
+
+def main(argv: Sequence[str]) -> int:
+    config = parse_options(argv)
+    if config.sources:
+        counts = mirror.run(config, stop_on_signal())
+    else:
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        try:
+            counts = mirror.run(config)
+        except KeyboardInterrupt:
+            raise UncrewError(
+                "stopped before the end of the input; run it again, and nothing is stored twice"
+            ) from None
+    rejected_table = open_mirror(config.table).dialect.table.format(REJECTED.suffix)
+    print_summary(counts, config.rejected or f"the table {rejected_table}")
+    for name, remark in _REMARKS.items():
+        if counts and counts[name]:
+            print(remark.format(counts[name]), file=sys.stderr)
+    if config.inputs and nothing_was_accepted(counts):
+        raise UncrewError("nothing was accepted")
+    return 0

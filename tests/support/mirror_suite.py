@@ -1,0 +1,297 @@
+"""What both stores must do. A subclass supplies the fixture `table`, a name not yet in use."""
+
+import json
+import math
+import time
+import uuid
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
+
+import pytest
+import shapely
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from schemas.bigquery import CHANGES
+from tests.support.airspace import OWNERS_EXAMPLE, SQUARE, apply, change, live, select, versions
+from uncrew.airspace.change import read_change
+from uncrew.airspace.query import doubts, find_airspaces, read_history
+from uncrew.airspace.receiver import Receiver
+from uncrew.airspace.rows import change_rows
+from uncrew.airspace.sql import CARRIED_OVER, REFUSED
+from uncrew.airspace.store import open_mirror
+from uncrew.errors import NotFoundError, UncrewError
+from uncrew.messages.message import Message
+from uncrew.times import parse_time
+
+BOW_TIE = "POLYGON ((0 0, 2 2, 2 0, 0 2, 0 0))"
+
+
+def append(table, *changes):
+    """Goes round the receiver, as a second worker that knows nothing of the first does."""
+    open_mirror(table).append(CHANGES, change_rows(changes, datetime.now(UTC)))
+
+
+def periods(table):
+    year = {None: None} | {parse_time(f"{y}-01-01"): y for y in range(2000, 2020)}
+    return [
+        (a.uuid, a.commit_version, year[a.valid_from], year[a.valid_to])
+        for a in read_history(table)
+    ]
+
+
+@st.composite
+def deliveries(draw):
+    """Commits in order, and the same shuffled, repeated and split into runs."""
+    step = st.tuples(st.sampled_from("abc"), st.sampled_from(["good", "bad", "delete"]))
+    commits = [
+        (v, *each) for v, each in enumerate(draw(st.lists(step, min_size=1, max_size=14)), 1)
+    ]
+    delivered = draw(
+        st.permutations(commits + draw(st.lists(st.sampled_from(commits), max_size=6)))
+    )
+    cuts = sorted(draw(st.lists(st.integers(0, len(delivered)), max_size=2)))
+    return commits, [delivered[a:b] for a, b in zip([0, *cuts], [*cuts, None], strict=True)]
+
+
+class MirrorSuite:
+    def test_the_owners_example(self, table):
+        apply(table, OWNERS_EXAMPLE)
+        limit = {"value": "400", "unit": "ft", "ref": "AGL", "meters": 121.92}
+        assert live(table)["241fsa-521gg-5521aaz"] == {
+            "uuid": "241fsa-521gg-5521aaz",
+            "usage": "restricted",
+            "ruleset": "droneup-delivery",
+            "kind": "class_b_airspace",
+            "metadata": {"faa_id": "ROW", "airport_name": "Roswell Air Center", "icao": "KROW"},
+            "schedule": None,
+            "floor": limit,
+            "ceiling": limit,
+            "wkt": "POINT( 11, 12)",
+            "geometry": shapely.Point(11, 12),
+            "commit_version": 2,
+            "commit_timestamp": datetime(2023, 7, 20, 9, 4, 14, 331000, UTC),
+            "extra": None,
+            "problems": [],
+        }
+
+    def test_an_insert_and_a_delete_of_one_row_in_one_batch(self, table):
+        apply(table, change("delete", "a", 2), change("insert", "a", 1), change("insert", "b", 1))
+        assert versions(table) == [("b", 1)]
+
+    def test_an_old_update_after_a_delete(self, table):
+        apply(table, change("insert", "a", 1))
+        apply(table, change("delete", "a", 3))
+        apply(table, change("update", "a", 2))
+        assert versions(table) == []
+        assert periods(table) == [("a", 1, 2001, 2002), ("a", 2, 2002, 2003)]
+
+    def test_versions_9_and_10(self, table):
+        same_time = "2020-01-01"
+        apply(table, change("update", "a", 10, same_time), change("update", "a", 9, same_time))
+        assert versions(table) == [("a", 10)]
+
+    def test_versions_that_a_float_cannot_tell_apart(self, table):
+        apply(table, *(change("update", "a", 2**62 + n, "2020-01-01") for n in (1, 0)))
+        assert versions(table) == [("a", 2**62 + 1)]
+
+    def test_a_reinsert_after_a_delete(self, table):
+        apply(table, change("insert", "a", 1), change("delete", "a", 2))
+        apply(table, change("insert", "a", 4, usage="prohibited"))
+        assert live(table)["a"]["usage"] == "prohibited"
+        assert periods(table) == [("a", 1, 2001, 2002), ("a", 4, 2004, None)]
+
+    def test_one_bad_polygon_among_good_ones(self, table):
+        shapes = {"good": SQUARE, "crossed": BOW_TIE, "broken": "POLYGON ((1 2, 3"}
+        apply(table, *(change("insert", name, 1, geometry=wkt) for name, wkt in shapes.items()))
+        rows = live(table)
+        assert {name: row["wkt"] for name, row in rows.items()} == shapes
+        assert rows["good"]["geometry"].equals(shapely.from_wkt(SQUARE))
+        assert rows["good"]["problems"] == []
+        assert rows["crossed"]["geometry"].area == pytest.approx(2)
+        assert "repaired" in rows["crossed"]["problems"][0]
+        assert rows["broken"]["geometry"] is None
+        assert "cannot read" in rows["broken"]["problems"][0]
+
+    def test_a_shape_that_the_store_refuses(self, table):
+        apply(table, change("insert", "old", 1), change("insert", "good", 1))
+        for name in ("old", "new"):
+            append(table, replace(read_change(change("update", name, 2)), shape="POLYGON (no)"))
+        open_mirror(table).merge(["old", "new"])
+        rows = live(table)
+        assert (rows["new"]["geometry"], rows["new"]["problems"]) == (None, [REFUSED])
+        assert rows["old"]["problems"] == [REFUSED, CARRIED_OVER]
+        assert rows["old"]["geometry"].equals(rows["good"]["geometry"])
+
+    def test_an_unreadable_geometry_keeps_the_newest_readable_one(self, table):
+        apply(table, change("update", "a", 3, geometry="gone", usage="prohibited"))
+        apply(table, change("update", "a", 2, geometry="POINT (2 2)"))
+        apply(table, change("insert", "a", 1, geometry="POINT (1 1)"))
+        row = live(table)["a"]
+        assert (row["usage"], row["wkt"]) == ("prohibited", "gone")
+        assert row["geometry"] == shapely.Point(2, 2)
+        assert row["problems"][-1] == CARRIED_OVER
+
+    def test_a_timestamp_with_nine_digits(self, table):
+        apply(
+            table,
+            change("update", "a", 1, "2026-05-11T09:00:00.123456789Z", kind="a later one"),
+            change("update", "a", 1, "2026-05-11T09:00:00.123456788Z", kind="z earlier"),
+        )
+        row = live(table)["a"]
+        assert row["commit_timestamp"] == datetime(2026, 5, 11, 9, 0, 0, 123456, UTC)
+        assert (row["kind"], row["problems"]) == ("a later one", [])
+
+    def test_ties_at_one_version(self, table):
+        apply(
+            table,
+            change("insert", "upsert beats delete", 1, "2020-01-01"),
+            change("delete", "upsert beats delete", 1, "2021-01-01"),
+            change("update", "time beats none", 1, "2020-01-01", kind="a"),
+            change("update", "time beats none", 1, "unreadable", kind="z"),
+            *(change("update", "greater bytes", 1, kind=kind) for kind in ("b", "z", "a")),
+        )
+        kinds = {name: row["kind"] for name, row in live(table).items()}
+        assert kinds == {"upsert beats delete": "tfr", "time beats none": "a", "greater bytes": "z"}
+        assert len(read_history(table)) == 3
+
+    @settings(max_examples=12)
+    @given(deliveries())
+    def test_any_order_duplication_and_split_gives_the_table_of_the_commits(self, table, case):
+        commits, runs = case
+        prefix = uuid.uuid4().hex  # the examples share a table
+        expected, places = {}, {}
+        for version, name, kind in commits:
+            if kind == "good":
+                places[name] = shapely.Point(version, 0)
+            expected[prefix + name] = (version, places.get(name))
+            if kind == "delete":
+                del expected[prefix + name]
+
+        store = open_mirror(table)
+        store.prepare()
+        for run in filter(None, runs):
+            changes = [
+                read_change(change("delete", prefix + name, version))
+                if kind == "delete"
+                else read_change(change("update", prefix + name, version, geometry=wkt))
+                for version, name, kind in run
+                for wkt in [f"POINT ({version} 0)" if kind == "good" else "?"]
+            ]
+            append(table, *changes)
+            store.merge({each.uuid for each in changes})
+
+        rows = {name: row for name, row in live(table).items() if name.startswith(prefix)}
+        assert {n: (row["commit_version"], row["geometry"]) for n, row in rows.items()} == expected
+
+    def test_text_stays_text(self, table):
+        text = "'); DROP TABLE airspace; -- `{0}` \\ \" @uuids $1 ? Zürich \U0001f681\n"
+        fields = {"usage": text, "metadata": {text: text}, "schedule": text, "new": [text]}
+        apply(table, change("insert", text, 1, **fields))
+        row = live(table)[text]
+        assert [row[name] for name in ("usage", "metadata", "schedule")] == [
+            text,
+            {text: text},
+            text,
+        ]
+        assert row["extra"] == {"new": [text]}
+        apply(table, change("delete", text, 2))
+        assert versions(table) == []
+
+    def test_unknown_heights_are_null_and_unlimited_ones_infinite(self, table):
+        apply(table, change("insert", "a", 1, floor=None, ceiling={"value": "UNL"}))
+        [airspace] = find_airspaces(table)
+        assert (airspace.floor.meters, airspace.ceiling.meters) == (None, math.inf)
+        assert airspace.problems == ("floor: not given",)
+        assert select(table, "SELECT uuid FROM {} WHERE ceiling.meters > 1e6") == [{"uuid": "a"}]
+
+    def test_a_change_as_large_as_pubsub_allows(self, table):
+        apply(table, change("insert", "a", 1, kind="x" * 9_000_000), change("insert", "b", 1))
+        rows = select(table, "SELECT LENGTH(kind) AS size FROM {} ORDER BY uuid")
+        assert rows == [{"size": 9_000_000}, {"size": 3}]
+
+    def test_rejects_are_kept_and_duplicates_are_stored_once(self, table):
+        garbage = Message("airspace", b"\xff\x00", {"action": "insert"}, "1", "id-1", 10**15)
+        good = change("insert", "a", 1)
+        first = apply(table, garbage, good, good, change("update_preimage", "a", 2))
+        second = apply(table, garbage, good)
+        both = {"duplicate": 1, "rejected": 1, "rejected_no_uuid": 1, "flawed": 0}
+        assert first.counts == both | {"read": 4, "written": 1, "preimage": 1}
+        assert second.counts == both | {"read": 2, "written": 0, "preimage": 0}
+        assert select(table, "SELECT payload FROM {_changes}") == [{"payload": good.data}]
+        [row] = select(table, "SELECT * FROM {_rejected}")
+        assert (row["reason"], row["data"], row["message_id"]) == ("no_uuid", b"\xff\x00", "id-1")
+        assert json.loads(row["attributes"]) == {"action": "insert"}
+
+    def test_a_merge_of_everything_finishes_what_a_dead_writer_appended(self, table):
+        apply(table, change("insert", "a", 1), change("insert", "b", 1))
+        Receiver(open_mirror(table)).receive([change("delete", "a", 2), change("insert", "c", 2)])
+        assert versions(table) == [("a", 1), ("b", 1)]
+        open_mirror(table).merge(None)
+        assert versions(table) == [("b", 1), ("c", 2)]
+
+    def test_periods_do_not_overlap_when_commit_times_run_backwards(self, table):
+        apply(
+            table,
+            *(change("update", "a", v, f"{y}-01-01") for v, y in enumerate((2001, 2009, 2005))),
+        )
+        assert periods(table) == [("a", 0, 2001, 2005), ("a", 1, 2005, 2005), ("a", 2, 2005, None)]
+
+    def test_what_is_where_and_when(self, table):
+        apply(
+            table,
+            change("insert", "gone", 1),
+            change("delete", "gone", 3),
+            change("insert", "later", 3),
+            change("insert", "unplaced", 1, geometry=None),
+            change("insert", "corner", 1, geometry="POLYGON ((8 47, 8.6 47, 8 47.6, 8 47))"),
+            change(
+                "insert",
+                "fiji",
+                1,
+                geometry="POLYGON ((179 -17, -179 -17, -179 -16, 179 -16, 179 -17))",
+            ),
+        )
+
+        def found(at, time=None):
+            airspaces = find_airspaces(table, at=at, time=time and parse_time(time))
+            return [airspace.uuid for airspace in airspaces]
+
+        assert found((47.5, 8.5)) == ["later", "unplaced"]
+        assert found((47.5, 8.5), "2002-12-31T23:59:59.999999") == ["gone", "unplaced"]
+        assert found((47, 8), "2003-01-01") == ["corner", "later", "unplaced"]
+        assert found(None, "2000-01-01") == []
+        assert found((-16.5, -179.5)) == found((-16.5, 180)) == ["fiji", "unplaced"]
+        assert found((-16.5, 0)) == ["unplaced"]
+
+    def test_an_empty_or_stale_mirror_says_so(self, table):
+        store = open_mirror(table)
+        store.prepare()
+        empty, never_pulled = doubts(table, time.time_ns())
+        assert "--input" in empty
+        assert "never pulled" in never_pulled
+        apply(table, change("insert", "a", 1))
+        pulled = datetime(2026, 5, 11, 9, tzinfo=UTC)
+        store.record_pull(pulled)
+        store.record_pull(pulled - timedelta(days=1))
+        assert doubts(table, parse_time("2026-05-11T09:14:00")) == []
+        [stale] = doubts(table, parse_time("2026-05-11T09:16:00"))
+        assert "last pull was at 2026-05-11T09:00:00" in stale
+
+    def test_reading_creates_nothing(self, table):
+        for _ in range(2):
+            with pytest.raises(NotFoundError, match="does not exist"):
+                read_history(table)
+
+    def test_someone_elses_table_is_refused(self, table, run_sql):
+        run_sql("CREATE TABLE {} (uuid INT64, usage STRING)")
+        with pytest.raises(
+            UncrewError, match=r"not a table of the mirror: uuid is .*ruleset is missing"
+        ):
+            open_mirror(table).prepare()
+
+    def test_a_newer_format_is_refused(self, table, run_sql):
+        open_mirror(table).prepare()
+        run_sql("UPDATE {_status} SET format_version = 2 WHERE TRUE")
+        with pytest.raises(UncrewError, match="needs a newer uncrew-pipelines"):
+            open_mirror(table).prepare()

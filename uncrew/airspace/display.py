@@ -1,0 +1,96 @@
+"""Airspaces as a table for people, and as GeoJSON for maps."""
+
+import json
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import asdict
+from typing import Any
+
+import shapely
+
+from uncrew.airspace.altitude import Altitude
+from uncrew.airspace.payload import to_json
+from uncrew.airspace.query import Airspace
+from uncrew.times import format_time
+
+_HEADINGS = ("UUID", "USAGE", "KIND", "FLOOR", "CEILING", "SCHEDULE", "NAME", "PROBLEMS")
+_LONGEST_TEXT = 40
+
+
+def table_lines(airspaces: Sequence[Airspace]) -> Iterator[str]:
+    rows = [_HEADINGS, *(tuple(map(_printable, _cells(airspace))) for airspace in airspaces)]
+    widths = [min(max(map(len, column)), _LONGEST_TEXT) for column in zip(*rows, strict=True)]
+    for row in rows:
+        yield "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip()
+
+
+def geojson_lines(airspaces: Iterable[Airspace]) -> Iterator[str]:
+    """Yields one FeatureCollection. An airspace whose place is unknown has a null geometry."""
+    yield '{"type":"FeatureCollection","features":['
+    for number, airspace in enumerate(airspaces):
+        yield "," * (number > 0) + json.dumps(_feature(airspace), separators=(",", ":"))
+    yield "]}"
+
+
+def _cells(airspace: Airspace) -> tuple[str, ...]:
+    metadata = airspace.metadata or {}
+    name = next(filter(None, map(metadata.get, ("name", "title", "airport_name"))), "-")
+    unplaced = ["PLACE UNKNOWN"] if airspace.geometry is None else []
+    return (
+        airspace.uuid,
+        airspace.usage or "unknown",
+        airspace.kind or "unknown",
+        _height(airspace.floor),
+        _height(airspace.ceiling),
+        "always" if airspace.schedule is None else _shortened(airspace.schedule),
+        _shortened(name),
+        "; ".join([*unplaced, *airspace.problems]),
+    )
+
+
+def _height(altitude: Altitude) -> str:
+    if altitude.meters is None:
+        return "unknown"
+    if math.isinf(altitude.meters):
+        return "unlimited"
+    return f"{altitude.meters:.0f} m {altitude.ref or '?'}"
+
+
+def _shortened(value: object) -> str:
+    text = value if isinstance(value, str) else to_json(value)
+    return text if len(text) <= _LONGEST_TEXT else f"{text[: _LONGEST_TEXT - 3]}..."
+
+
+def _printable(text: str) -> str:
+    """Keeps what a publisher wrote from starting a line, or steering the terminal."""
+    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
+
+
+def _feature(airspace: Airspace) -> dict[str, Any]:
+    shape = airspace.geometry
+    return {
+        "type": "Feature",
+        "id": airspace.uuid,
+        "geometry": None if shape is None else shapely.orient_polygons(shape).__geo_interface__,
+        "properties": {
+            "uuid": airspace.uuid,
+            "usage": airspace.usage,
+            "ruleset": airspace.ruleset,
+            "kind": airspace.kind,
+            "metadata": airspace.metadata,
+            "schedule": airspace.schedule,
+            "floor": _limit(airspace.floor),
+            "ceiling": _limit(airspace.ceiling),
+            "commit_version": airspace.commit_version,
+            "valid_from": format_time(airspace.valid_from),
+            "valid_to": None if airspace.valid_to is None else format_time(airspace.valid_to),
+            "extra": airspace.extra,
+            "problems": airspace.problems,
+        },
+    }
+
+
+def _limit(altitude: Altitude) -> dict[str, Any]:
+    unlimited = altitude.meters == math.inf  # which JSON cannot write
+    meters = None if unlimited else altitude.meters
+    return {**asdict(altitude), "meters": meters, "unlimited": unlimited}

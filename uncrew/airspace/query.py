@@ -1,0 +1,152 @@
+"""Questions to a mirror, in either store."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+import shapely
+from shapely.geometry.base import BaseGeometry
+
+from schemas.bigquery import CHANGES, HISTORY_SUFFIX, LIVE, STATUS
+from uncrew.airspace.altitude import Altitude
+from uncrew.airspace.store import AirspaceStore, Parameters, Row, check_format, open_mirror
+from uncrew.times import NANOS_PER_SECOND, format_time, to_datetime, to_nanos
+
+STALE_AFTER_MINUTES = 15
+SEEDING_ADVICE = "a topic holds only recent changes, so seed it from a snapshot with --input"
+
+
+@dataclass(frozen=True)
+class Airspace:
+    """One version of an airspace, in force from `valid_from` until just before `valid_to`.
+
+    Times are nanoseconds since 1970, and the live version has no `valid_to`. `geometry` is valid
+    and flat, longitude first, or None where the place is unknown. No `schedule` means always.
+    """
+
+    uuid: str
+    usage: str | None
+    ruleset: str | None
+    kind: str | None
+    metadata: dict[str, Any] | None
+    schedule: Any
+    floor: Altitude
+    ceiling: Altitude
+    wkt: str | None
+    geometry: BaseGeometry | None
+    commit_version: int
+    commit_nanos: int | None
+    extra: dict[str, Any] | None
+    problems: tuple[str, ...]
+    valid_from: int
+    valid_to: int | None
+
+
+def read_history(table: str, start: int | None = None, end: int | None = None) -> list[Airspace]:
+    """Returns the versions in force at some time from `start` to `end`, by uuid and version."""
+    store = open_mirror(table)
+    return list(_versions(store, *_during(store, start, end)))
+
+
+def find_airspaces(
+    table: str, *, time: int | None = None, at: tuple[float, float] | None = None
+) -> Iterator[Airspace]:
+    """Yields the airspaces that are live, or were at `time`, by uuid.
+
+    With a latitude and longitude it yields those that hold the place, edges included, and those
+    whose place is unknown.
+    """
+    store = open_mirror(table)
+    conditions, times = (["valid_to IS NULL"], {}) if time is None else _during(store, time, time)
+    if at is None:
+        yield from _versions(store, conditions, times)
+        return
+    latitude, longitude = at
+    parameters: Parameters = times
+    if abs(longitude) == 180:  # one place, at both edges of the map
+        place: BaseGeometry = shapely.MultiPoint([(-180, latitude), (180, latitude)])
+    else:
+        place = shapely.Point(longitude, latitude)
+        conditions.append(f"(shape IS NULL OR {store.dialect.is_near})")
+        parameters = {**times, "latitude": latitude, "longitude": longitude}
+    for airspace in _versions(store, conditions, parameters):
+        if airspace.geometry is None or airspace.geometry.intersects(place):
+            yield airspace
+
+
+def is_empty(store: AirspaceStore) -> bool:
+    changes = store.dialect.table.format(CHANGES.suffix)
+    return not list(store.select(f"SELECT commit_version FROM {changes} LIMIT 1", {}))
+
+
+def doubts(table: str, now: int) -> list[str]:
+    """Returns the reasons not to trust what a mirror says of the time `now`, a line each."""
+    store = open_mirror(table)
+    found = [f"the mirror is empty; {SEEDING_ADVICE}"] if is_empty(store) else []
+    for status in store.select(f"SELECT * FROM {store.dialect.table.format(STATUS.suffix)}", {}):
+        check_format(table, status["format_version"])
+        pulled = _nanos(status["last_pull"])
+        if pulled is None:
+            found.append("the mirror has never pulled from a topic, so it may be stale")
+        elif now - pulled > STALE_AFTER_MINUTES * 60 * NANOS_PER_SECOND:
+            found.append(f"the mirror may be stale: its last pull was at {format_time(pulled)}")
+    return found
+
+
+def _during(
+    store: AirspaceStore, start: int | None, end: int | None
+) -> tuple[list[str], dict[str, datetime]]:
+    conditions, parameters = ["TRUE"], {}
+    if start is not None:
+        conditions.append(
+            f"(valid_to IS NULL OR valid_to > {store.dialect.parameter.format('t0')})"
+        )
+        parameters["t0"] = to_datetime(start)
+    if end is not None:
+        conditions.append(f"valid_from <= {store.dialect.parameter.format('t1')}")
+        parameters["t1"] = to_datetime(end)
+    return conditions, parameters
+
+
+def _versions(
+    store: AirspaceStore, conditions: list[str], parameters: Parameters
+) -> Iterator[Airspace]:
+    dialect = store.dialect
+    # BigQuery would hand back `geometry` with its edges as great circles, so `shape` is read.
+    columns = ", ".join(
+        f"{dialect.from_json.format(c.name)} AS {c.name}" if c.type == "JSON" else c.name
+        for c in LIVE.columns
+        if c.name != "geometry"
+    )
+    query = f"""SELECT {columns}, shape, valid_from, valid_to
+FROM {dialect.table.format(HISTORY_SUFFIX)}
+WHERE {" AND ".join(conditions)}
+ORDER BY uuid, commit_version"""
+    return map(_airspace, store.select(query, parameters))
+
+
+def _airspace(row: Row) -> Airspace:
+    return Airspace(
+        uuid=row["uuid"],
+        usage=row["usage"],
+        ruleset=row["ruleset"],
+        kind=row["kind"],
+        metadata=json.loads(row["metadata"] or "null"),
+        schedule=json.loads(row["schedule"] or "null"),
+        floor=Altitude(**row["floor"] or {}),
+        ceiling=Altitude(**row["ceiling"] or {}),
+        wkt=row["wkt"],
+        geometry=shapely.from_wkt(row["shape"]),
+        commit_version=row["commit_version"],
+        commit_nanos=_nanos(row["commit_timestamp"]),
+        extra=json.loads(row["extra"] or "null"),
+        problems=tuple(row["problems"]),
+        valid_from=to_nanos(row["valid_from"]),
+        valid_to=_nanos(row["valid_to"]),
+    )
+
+
+def _nanos(moment: datetime | None) -> int | None:
+    return None if moment is None else to_nanos(moment)
