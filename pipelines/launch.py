@@ -105,9 +105,8 @@ def run(
     if launch.is_local and streaming:
         return metrics.in_this_process - counted_before
     counts = Counter[str]()
-    for counter in result.metrics().query(MetricsFilter().with_namespace(metrics.NAMESPACE))[
-        "counters"
-    ]:
+    ours = MetricsFilter().with_namespace(metrics.NAMESPACE)
+    for counter in result.metrics().query(ours)["counters"]:
         counts[counter.key.metric.name] += counter.result
     return counts
 

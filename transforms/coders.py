@@ -50,7 +50,7 @@ class FieldsCoder(coders.Coder):
         return self._type
 
     @classmethod
-    def from_type_hint(cls, typehint: type, unused_registry: object) -> "FieldsCoder":
+    def from_type_hint(cls, typehint: type, unused_registry: object) -> Any:
         return cls(typehint)
 
 

@@ -26,7 +26,7 @@ from uncrew.pubsub.intake import Shard
 _REST_SECONDS = 0.1
 # The runner gives up after 30 s of silence, and a store that is down can take longer to say so.
 _KEEP_ALIVE_SECONDS = 5
-_Event = beam_runner_api_pb2.TestStreamPayload.Event
+_Event: Any = beam_runner_api_pb2.TestStreamPayload.Event
 
 
 class _Feed:

@@ -51,7 +51,8 @@ class Schedule:
         return self.window + 2 * self.grace
 
     def window_starts(self, nanos: np.ndarray) -> np.ndarray:
-        return nanos // (self.window * NANOS_PER_SECOND) * self.window
+        starts: np.ndarray = nanos // (self.window * NANOS_PER_SECOND) * self.window
+        return starts
 
     def due(self, nanos: np.ndarray, arrival: float | None) -> tuple[np.ndarray, int]:
         """Returns the second at which each event is to be written, and how many are not on time.

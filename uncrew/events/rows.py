@@ -75,9 +75,9 @@ def decode_again(rows: pa.RecordBatch, payloads: pa.Array, schema: EventSchema) 
 
 def instants_of(rows: pa.RecordBatch | pa.Table) -> np.ndarray:
     """Returns each row's time in nanoseconds."""
-    micros: np.ndarray = rows["time"].cast(pa.int64()).to_numpy()
-    extra: np.ndarray = rows["time_extra_nanos"].to_numpy()
-    return micros * 1000 + extra
+    micros = rows["time"].cast(pa.int64()).to_numpy()
+    instants: np.ndarray = micros * 1000 + rows["time_extra_nanos"].to_numpy()
+    return instants
 
 
 def with_raw(rows: pa.RecordBatch, raw: pa.Array) -> pa.RecordBatch:

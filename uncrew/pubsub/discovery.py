@@ -53,7 +53,7 @@ class Discovery:
                     complain(f"discovery {type(error).__name__}", f"{error}; trying again later")
 
         with ThreadPoolExecutor(_SUBSCRIBED_AT_ONCE) as pool:
-            steps = [
+            steps: list[Callable[[], None]] = [
                 *(
                     partial(self._follow_given, name)
                     for name in sources.subscriptions

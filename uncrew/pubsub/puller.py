@@ -85,7 +85,7 @@ class Puller:
                 return
             if len(self._followed) % _PULLS_PER_CONNECTION == 0:
                 self._channels.append(open_channel())
-            call = self._channels[-1].unary_unary(
+            call: Any = self._channels[-1].unary_unary(
                 "/google.pubsub.v1.Subscriber/Pull", _Request.SerializeToString
             )
             self._followed[subscription] = _Followed(subscription, topic, call)

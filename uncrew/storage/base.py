@@ -1,10 +1,10 @@
 """What the pipelines need of a file system or an object store."""
 
-from typing import BinaryIO, NamedTuple, Protocol
+from typing import BinaryIO, NamedTuple, Protocol, TypeAlias
 
 import pyarrow as pa
 
-Content = bytes | memoryview | pa.Buffer
+Content: TypeAlias = bytes | memoryview | pa.Buffer
 
 
 class Entry(NamedTuple):
