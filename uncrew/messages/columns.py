@@ -4,11 +4,11 @@ Each function returns None when a record needs the care of `records.py`, and oth
 exactly what that would.
 """
 
+import binascii
 from collections.abc import Mapping, Sequence
 from types import NoneType
 from typing import Any
 
-import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -38,16 +38,14 @@ def batch_of_json(records: list[Any]) -> MessageBatch | None:
     if not set(map(type, values.get("attributes", ()))) <= {dict, NoneType}:
         return None
     try:
+        data = [binascii.a2b_base64(text, strict_mode=True) for text in values.pop("data")]
         columns = {
             name: pa.array(column, _ATTRIBUTES if name == "attributes" else pa.string())
             for name, column in values.items()
         }
-    except (pa.ArrowTypeError, pa.ArrowInvalid):
+    except (TypeError, ValueError):  # Arrow's and binascii's errors derive from these
         return None
-    data = pl.Series(columns["data"]).str.decode("base64", strict=False)
-    if data.has_nulls():
-        return None
-    return batch_of_columns(columns | {"data": data.to_arrow().cast(pa.binary())})
+    return batch_of_columns(columns | {"data": pa.array(data, pa.binary())})
 
 
 def batch_of_columns(

@@ -1,13 +1,12 @@
 """Reads message files in JSON: a record a line, or any other layout."""
 
-import json
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
 
 import orjson
 
 from uncrew.messages.columns import batch_of_json
 from uncrew.messages.content import CHUNK_BYTES, Chunks, Spool, UnreadableError
+from uncrew.messages.json_parse import loads, may_be_mended, parse_records, text_of
 from uncrew.messages.json_split import Piece, split_json
 from uncrew.messages.message import Message, MessageBatch
 from uncrew.messages.records import earlier_fault, fields_of, message_of, oversize
@@ -19,7 +18,6 @@ Place = Callable[[int], str]
 # Below this many records, setting up columns costs more than it saves.
 _FEW_RECORDS = 32
 _RECORDS_AT_ONCE = 5000
-_INVISIBLE = b" \t\r\xef\xbb\xbf\x1a"
 
 
 def read_lines(chunks: Chunks, place: Place) -> Iterator[MessageBatch | Reject]:
@@ -102,26 +100,18 @@ def _read_tidy(texts: Sequence[bytes]) -> tuple[MessageBatch, Sequence[int]] | N
             if text:
                 records.append(orjson.loads(text))
         except orjson.JSONDecodeError:
-            if b"{" in text and _may_be_mended(text):
+            if may_be_mended(text):
                 return None  # its messages must keep their place among the others
             others.append(index)
     batch = batch_of_json(records)
     return (batch, others) if batch else None
 
 
-def _may_be_mended(text: bytes) -> bool:
-    try:
-        _parse(text)
-    except UnreadableError:
-        return False
-    return True
-
-
 def _read_text(text: bytes, number: int, place: Place) -> Iterator[Message | Reject]:
     if not text or text.isspace():
         return
     try:
-        records = _parse(text)
+        records = parse_records(text)
     except UnreadableError as fault:
         yield fault.reject(place(number), text)
         return
@@ -130,7 +120,7 @@ def _read_text(text: bytes, number: int, place: Place) -> Iterator[Message | Rej
             known = fields_of(record)
             message = message_of(known)
         except UnreadableError as fault:
-            yield fault.reject(place(number), text if len(records) == 1 else _text_of(record))
+            yield fault.reject(place(number), text if len(records) == 1 else text_of(record, text))
             continue
         if reason := earlier_fault(known):
             yield _second_look(Reject(message, reason, str(known.get("detail") or place(number))))
@@ -143,66 +133,7 @@ def _read_text(text: bytes, number: int, place: Place) -> Iterator[Message | Rej
 def _second_look(reject: Reject) -> Message | Reject:
     """A record that was unreadable is tried again, and else stays the very reject that it was."""
     try:
-        message = message_of(fields_of(_loads(reject.message.data)))
+        message = message_of(fields_of(loads(reject.message.data)))
     except UnreadableError:
         return reject
     return reject if oversize(message) else message
-
-
-def _parse(text: bytes) -> list[Any]:
-    """Returns the records of a text: as a rule one, but a pull's reply or an array holds many."""
-    try:
-        values = [_loads(text)]
-    except UnreadableError as fault:
-        values = _parse_pieces(text, fault)
-    return [record for value in values for record in _records_in(value)]
-
-
-def _parse_pieces(text: bytes, fault: UnreadableError) -> list[Any]:
-    """Mends a stray comma or byte-order mark, and lines that `cat` joined."""
-    if not text.strip(_INVISIBLE):
-        return []
-    if fault.reason is Reason.TOO_LARGE or b"{" not in text:
-        raise fault
-    values = []
-    for piece in split_json(iter([text])):
-        if piece.fault or piece.text == text or not piece.text.startswith(b"{"):
-            raise fault
-        values.append(_loads(piece.text))
-    return values
-
-
-def _records_in(value: Any) -> list[Any]:
-    if isinstance(value, dict):
-        many = value.get("receivedMessages", value.get("received_messages"))
-    else:
-        many = value
-    if isinstance(many, list) and all(isinstance(item, dict) for item in many):
-        return many
-    return [value]
-
-
-def _loads(text: bytes) -> Any:
-    try:
-        return orjson.loads(text)
-    except orjson.JSONDecodeError as error:
-        problem, column = error.msg, error.colno
-    if "depth limit" in problem:
-        raise UnreadableError("the record is nested more than 1,024 deep", Reason.TOO_LARGE)
-    try:
-        decoded = text.decode()
-    except UnicodeDecodeError:
-        raise UnreadableError("the text is not UTF-8") from None
-    if "NaN" in decoded:  # what Python writes for a value that pandas found missing
-        try:
-            return orjson.loads(orjson.dumps(json.loads(decoded)))
-        except (ValueError, orjson.JSONEncodeError, RecursionError):
-            pass
-    raise UnreadableError(f"not JSON: {problem} at column {column}")
-
-
-def _text_of(record: object) -> bytes:
-    try:
-        return orjson.dumps(record)
-    except orjson.JSONEncodeError:  # it reads deeper nesting than it writes
-        return b""

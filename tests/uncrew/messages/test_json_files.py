@@ -57,6 +57,7 @@ SAVED_AS = {
     "blank lines": lambda r: b"\n \n" + lines(r).replace(b"\n", b"\n\t\n\n"),
     "no last newline": lambda r: lines(r).strip(),
     "trailing commas": lambda r: lines(r).replace(b"\n", b",\n"),
+    "a comma after the last field": lambda r: lines(r).replace(b'Z"}', b'Z", }'),
     "array": lambda r: json.dumps(r).encode(),
     "indented array": indented,
     "indented array in UTF-16": lambda r: indented(r).decode().encode("utf-16"),
@@ -156,6 +157,7 @@ def test_publish_time_never_costs_the_message(tmp_path, time, micros, count):
     [
         (b"hello", "not JSON"),
         (b'{"topic": "t", "data": "YQ', "not JSON"),
+        (b'# {"data": "YQ=="}', "a comment"),
         (b"[1, 2]", "not an object"),
         (b"null", "not an object"),
         (b'{"topic": "t"}', 'no "data"'),
