@@ -19,7 +19,7 @@ from google.auth.transport.requests import AuthorizedSession
 from google.cloud.storage import Client
 from google.cloud.storage.exceptions import DataCorruption, InvalidResponse
 
-from uncrew.errors import NotFoundError, UnavailableError, UncrewError
+from uncrew.errors import DeniedError, NotFoundError, UnavailableError, UncrewError
 
 T = TypeVar("T")
 Timeouts = tuple[float, float]  # to connect, and for the server's next bytes
@@ -87,7 +87,7 @@ class Connection:
         # Google also answers 403 for a closed billing account or a retention policy.
         named = _PERMISSION.search(said)
         if status == HTTPStatus.FORBIDDEN and (named or re.search("(?i)denied|forbidden", said)):
-            return UncrewError(
+            return DeniedError(
                 f"permission {named[0] if named else permission} is missing on {url}"
             )
         return UncrewError(f"{self._server} refused {permission} on {url}: {said}")

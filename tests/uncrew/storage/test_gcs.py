@@ -11,7 +11,7 @@ from google.auth.exceptions import DefaultCredentialsError, RefreshError
 from tests.support.gcs_mock import BUCKET, Fault, mock_gcs
 from tests.support.offline import NOWHERE
 from tests.support.store_suite import StoreSuite
-from uncrew.errors import NotFoundError, UnavailableError, UncrewError
+from uncrew.errors import DeniedError, NotFoundError, UnavailableError, UncrewError
 from uncrew.storage import gcs_client, open_store
 
 ROOT = f"gs://{BUCKET}/archive"
@@ -104,7 +104,7 @@ def test_folders_made_in_the_console_are_no_files(server, store):
 def test_a_denial_names_the_permission_and_is_not_retried(server, store, verb):
     server.faults = repeat(Fault(403, "Access denied."))
     expected = f"permission storage.objects.{verb} is missing on {ROOT}/a"
-    assert failure(CALLS[verb], store) == (UncrewError, expected)
+    assert failure(CALLS[verb], store) == (DeniedError, expected)
     assert len(server.requests) == 1
 
 
