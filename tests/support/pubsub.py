@@ -6,6 +6,7 @@ Topics and subscriptions go by their short names in `project`, or by their full 
 import functools
 import itertools
 import time
+import warnings
 from collections import defaultdict
 from contextlib import suppress
 
@@ -107,7 +108,8 @@ def retained(project, topic):
 def _pull(project, subscription, **request):
     path = subscription_path(project, subscription)
     try:
-        response = subscriber().pull({"subscription": path, **request}, timeout=10, retry=None)
+        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+            response = subscriber().pull({"subscription": path, **request}, timeout=10, retry=None)
     except exceptions.DeadlineExceeded:
         return []
     received = types.PullResponse.pb(response).received_messages

@@ -23,7 +23,7 @@ def airspace_around(fleet: Fleet, count: int) -> Iterator[Message]:
     def changes(around: tuple[float, float]) -> Iterator[Message]:
         return airspace_changes(fleet.seed, count, fleet.start_nanos, fleet.duration_s, around)
 
-    anchor = _longest_standing(changes(fleet.around)).centroid
+    anchor = shapely.centroid(_longest_standing(changes(fleet.around)))
     events = (true.event for true in drone_events(fleet, 0))
     customer = next(e.goto_request.target for e in events if e.HasField("goto_request"))
     latitude, longitude = fleet.around

@@ -49,7 +49,7 @@ def open_log(path: str, topics: Collection[str]) -> Log:
     content = _content(path)
     try:
         with contextlib.redirect_stdout(io.StringIO()):  # pyulog prints its complaints
-            parsed = ULog(io.BytesIO(content), list(topics))
+            parsed = ULog(_Overrunning(content), list(topics))
     except (ULogException, struct.error, RecursionError, TypeError, ValueError) as error:
         raise UncrewError(f"{path} cannot be read as a ULog: {error}") from error
     if parsed.file_corruption:
@@ -62,6 +62,19 @@ def open_log(path: str, topics: Collection[str]) -> Log:
         {data.name: data.data for data in by_instance},
         sorted((text.timestamp, text.message) for text in parsed.logged_messages + tagged),
     )
+
+
+class _Overrunning(io.BytesIO):
+    """A short read still moves on by the size that was asked for.
+
+    pyulog steps back by that size at a damaged record, and would otherwise loop for ever.
+    """
+
+    def read(self, size: int | None = -1, /) -> bytes:
+        data = super().read(size)
+        if size is not None and len(data) < size:
+            self.seek(size - len(data), io.SEEK_CUR)
+        return data
 
 
 def _content(path: str) -> bytes:
