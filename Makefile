@@ -19,6 +19,7 @@ $(READY): pyproject.toml constraints.txt
 	@touch $@
 
 demo: $(READY) ## Fly a simulated fleet through a local broker into an archive and a mirror
+	@rm -rf out/demo
 	@$(BIN)/uncrew demo --output out/demo
 
 test: $(READY) ## Run the tests

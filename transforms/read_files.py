@@ -35,8 +35,10 @@ class ReadMessageFiles(beam.PTransform[Any, Any]):
 
 
 def _read(group: tuple[int, Iterable[FilePart]]) -> Iterator[Delivery]:
+    reported = set[Reason]()
     for delivery in deliveries_of(item for part in group[1] for item in read_part(part)):
         for reject in delivery.unreadable:
-            if reject.reason is Reason.TRUNCATED_FILE:
+            if reject.reason is Reason.TRUNCATED_FILE or reject.reason not in reported:
+                reported.add(reject.reason)
                 _log.warning("warning: %s", reject.detail)
         yield delivery

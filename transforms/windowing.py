@@ -14,6 +14,7 @@ from apache_beam.utils.timestamp import Timestamp
 
 from transforms import metrics
 from transforms.coders import coded
+from uncrew.archive.journal import Segment
 from uncrew.archive.parcels import Parcel, Ticket, issue_tickets, pack_events, spill
 from uncrew.archive.windows import Schedule
 from uncrew.events.schema import EventSchema
@@ -65,10 +66,15 @@ class _CutIntoParcels(beam.DoFn):
     def process(
         self, delivery: Delivery, timestamp: Any = beam.DoFn.TimestampParam
     ) -> Iterator[Any]:
-        arrival = float(timestamp) if delivery.segment else None
         events, rejects = screen(delivery.messages, self._schema)
         rejects += delivery.unreadable
-        due, late = self._schedule.due(events["nanos"].to_numpy(), arrival)
+        nanos = events["nanos"].to_numpy()
+        if delivery.segment:
+            now = float(timestamp)
+            arrival = min(now, Segment(delivery.segment).written_at)
+            due, late = self._schedule.due(nanos, arrival, now)
+        else:
+            now, due, late = 0, self._schedule.on_time(nanos), 0
         metrics.count("read", len(events) + len(rejects))
         metrics.count("late", late)
         metrics.count_rejects(rejects)
@@ -77,7 +83,7 @@ class _CutIntoParcels(beam.DoFn):
         event_parcels = len(parcels)
         if rejects:
             lines = b"".join(map(reject_line, rejects))
-            parcels.append(Parcel(shard=0, due=int(arrival or 0) + 1, content=lines))
+            parcels.append(Parcel(shard=0, due=int(now) + 1, content=lines))
         if delivery.segment:
             parcels = issue_tickets(parcels, delivery.segment)
         if self._spill_folder:

@@ -92,4 +92,5 @@ def _log_to_stderr() -> None:
     logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%H:%M:%S")
     for package in ("uncrew", "transforms", "pipelines"):
         logging.getLogger(package).setLevel(logging.INFO)
+    logging.getLogger("google.auth").setLevel(logging.ERROR)  # we explain missing credentials
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")

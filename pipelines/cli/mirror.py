@@ -1,11 +1,10 @@
 """`uncrew mirror`"""
 
-import signal
 import sys
 from collections.abc import Sequence
 
 from pipelines import mirror
-from pipelines.cli.signals import stop_on_signal
+from pipelines.cli.signals import failing_on_signal, stop_on_signal
 from pipelines.cli.summary import nothing_was_accepted, print_summary
 from pipelines.mirror_options import parse_options
 from schemas.bigquery import REJECTED
@@ -23,13 +22,8 @@ def main(argv: Sequence[str]) -> int:
     if config.sources:
         counts = mirror.run(config, stop_on_signal())
     else:
-        signal.signal(signal.SIGTERM, signal.default_int_handler)
-        try:
+        with failing_on_signal():
             counts = mirror.run(config)
-        except KeyboardInterrupt:
-            raise UncrewError(
-                "stopped before the end of the input; run it again, and nothing is stored twice"
-            ) from None
     rejected_table = open_mirror(config.table).dialect.table.format(REJECTED.suffix)
     print_summary(counts, config.rejected or f"the table {rejected_table}")
     for name, remark in _REMARKS.items():

@@ -5,9 +5,27 @@ import os
 import signal
 import threading
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from types import FrameType
 
+from uncrew.errors import UncrewError
+
 _SIGNALS = (signal.SIGINT, signal.SIGTERM)
+
+
+@contextmanager
+def failing_on_signal() -> Iterator[None]:
+    """For a batch, which must not pass for complete when it was cut short."""
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    except KeyboardInterrupt:
+        raise UncrewError(
+            "stopped before the end of the input; run it again, and nothing is stored twice"
+        ) from None
+    finally:
+        signal.signal(signal.SIGTERM, before)
 
 
 def stop_on_signal() -> threading.Event:

@@ -83,7 +83,7 @@ class Archive:
     def decode(self, file: WindowFile, content: bytes) -> pa.RecordBatch:
         try:
             return (from_lines if file.tree is Tree.JSON else from_parquet)(content, self.schema)
-        except ValueError as error:
+        except (ValueError, pa.ArrowException) as error:
             raise DamagedFileError(
                 f"{self.store.url}/{file.name} is damaged ({str(error).splitlines()[0]}); "
                 "`uncrew verify` says how to restore it"

@@ -11,6 +11,7 @@ import pyarrow as pa
 from uncrew.archive.archive import Archive, DamagedFileError
 from uncrew.archive.layout import Tree, WindowFile
 from uncrew.archive.windows import Window
+from uncrew.errors import NotFoundError, UnavailableError, UncrewError
 from uncrew.events.restoring import identities_of
 from uncrew.events.rows import instants_of
 from uncrew.storage.base import Content
@@ -40,10 +41,14 @@ def commit(draft: Draft, archive: Archive) -> int:
     whole = draft.encode(slice(None))
     unseen = np.ones(len(draft.rows), bool)
     compared: set[WindowFile] = set()
+    refused = None
     while True:
         neighbours = _neighbours(draft, archive)
         for file in neighbours - compared:
-            stored = archive.store.read(file.name)
+            try:
+                stored = archive.store.read(file.name)
+            except NotFoundError as error:
+                raise UnavailableError(f"{file.name} was moved while it was being read") from error
             if stored == memoryview(whole).cast("B"):
                 return 0
             unseen &= ~_held_by(file, stored, draft.rows, archive)
@@ -55,8 +60,11 @@ def commit(draft: Draft, archive: Archive) -> int:
         part = next(number for number in itertools.count() if number not in taken)
         content = whole if unseen.all() else draft.encode(np.flatnonzero(unseen))
         name = WindowFile(draft.window, draft.folder, part, draft.tree).name
+        if name == refused:
+            raise UncrewError(f"{archive.store.url}/{name} is in the way, and is not a file")
         if archive.store.create(name, content):
             return int(unseen.sum())
+        refused = name
 
 
 def pick(items: pa.Array | pa.RecordBatch, selection: Selection) -> pa.Array | pa.RecordBatch:

@@ -52,7 +52,8 @@ class WindowFile:
         except ValueError:
             return None
         tree = Tree.JSON if match[4] == "jsonl" else Tree.PARQUET
-        return cls(Window(int(start.timestamp()), int(match[2])), folder, int(match[3]), tree)
+        file = cls(Window(int(start.timestamp()), int(match[2])), folder, int(match[3]), tree)
+        return file if file.name == name else None
 
 
 def date_folder(day: date) -> str:

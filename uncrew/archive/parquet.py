@@ -7,8 +7,8 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from uncrew.events.rows import decode_again
 from uncrew.events.schema import EventSchema
+from uncrew.events.stored import check_rows, decode_again
 
 _COUNTERS = ("time", "sequence")
 
@@ -36,6 +36,7 @@ def from_parquet(content: bytes, schema: EventSchema) -> pa.RecordBatch:
         for field in schema.row_schema
     ]
     rows = pa.record_batch(columns, schema=schema.row_schema)
+    check_rows(rows, schema)
     return decode_again(rows, rows["raw"], schema)
 
 

@@ -54,24 +54,25 @@ class Schedule:
         starts: np.ndarray = nanos // (self.window * NANOS_PER_SECOND) * self.window
         return starts
 
-    def due(self, nanos: np.ndarray, arrival: float | None) -> tuple[np.ndarray, int]:
+    def on_time(self, nanos: np.ndarray) -> np.ndarray:
+        """Returns the second at which each event's own window closes."""
+        return self.window_starts(nanos) + (self.window + self.grace)
+
+    def due(self, nanos: np.ndarray, arrival: float, now: float) -> tuple[np.ndarray, int]:
         """Returns the second at which each event is to be written, and how many are not on time.
 
-        That is the end of its window plus the grace. An event that comes after that, or long
-        before, waits for the next window to close instead, so it is never behind the watermark and
-        never far ahead of it. A backlog waits only seconds, or it would pile up for a whole window.
-        Files have no arrival.
+        An event that comes after its window has closed, or long before it opens, waits for the
+        next window to close instead, so it is never behind the watermark and never far ahead of
+        it. A backlog waits only seconds, or it would pile up for a whole window. So does what has
+        missed its turn, when a segment is fed again: `now` is then later than `arrival`.
         """
-        starts = self.window_starts(nanos)
-        own = starts + self.window + self.grace
-        if arrival is None:
-            return own, 0
-        off_time = (own <= arrival) | (starts > arrival + self.grace)
+        own = self.on_time(nanos)
+        off_time = (own <= arrival) | (own > arrival + self.longest_wait)
         late = int(off_time.sum())
-        next_close = self._next_tick(arrival, self.window)
-        if late >= max(_BACKLOG_EVENTS, len(nanos) / 2):
-            next_close = min(next_close, self._next_tick(arrival, _BACKLOG_WAIT_SECONDS))
-        return np.where(off_time, next_close, own), late
+        soon = min(self._next_tick(now, self.window), self._next_tick(now, _BACKLOG_WAIT_SECONDS))
+        is_backlog = late >= max(_BACKLOG_EVENTS, len(nanos) / 2)
+        due = np.where(off_time, soon if is_backlog else self._next_tick(arrival, self.window), own)
+        return np.where(due <= now, soon, due), late
 
     def _next_tick(self, after: float, period: int) -> int:
         return (math.floor(after - self.grace) // period + 1) * period + self.grace

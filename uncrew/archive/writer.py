@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from uncrew.archive.archive import Archive
 from uncrew.archive.commit import Draft, Selection, commit, pick
@@ -21,7 +22,7 @@ from uncrew.events.screening import payloads_of
 from uncrew.retries import patiently
 
 # Decoded events take ten times the room, so a large group is decoded a few drones at a time.
-_DECODED_AT_ONCE = 100_000
+_LOT_BYTES, _LARGEST_LOT_BYTES = 8 * 2**20, 512 * 2**20
 # A write mostly waits, on a disk or on the network.
 _WRITES_AT_ONCE = 8
 
@@ -41,7 +42,7 @@ def write_events(events: pa.Table, archive: Archive, schedule: Schedule) -> Writ
     new = Counter[Tree]()
     files = 0
     with ThreadPoolExecutor(_WRITES_AT_ONCE) as pool:
-        for some in _by_drones(events):
+        for some in _in_lots(events):
             drafts = list(_drafts(order_events(some, archive.schema), archive, schedule))
             counts = pool.map(lambda draft: patiently(commit, draft, archive), drafts)
             for draft, count in zip(drafts, counts, strict=True):
@@ -51,15 +52,21 @@ def write_events(events: pa.Table, archive: Archive, schedule: Schedule) -> Writ
     return Written(written, len(events) - written, files)
 
 
-def _by_drones(events: pa.Table) -> Iterator[pa.RecordBatch]:
+def _in_lots(events: pa.Table) -> Iterator[pa.RecordBatch]:
+    """Yields whole drones, a few at a time. Only a drone too big to decode at once is cut."""
     if not len(events):
         return
     drones = np.concatenate([c.indices for c in events["uav"].dictionary_encode().chunks])
-    sizes = np.bincount(drones)
-    lots = ((np.cumsum(sizes) - sizes) // _DECODED_AT_ONCE)[drones]
+    sizes = sum(pc.binary_length(events[c]).fill_null(0).to_numpy() for c in ("body", "original"))
+    totals = np.bincount(drones, sizes).astype(np.int64)
+    lots = ((np.cumsum(totals) - totals) // _LOT_BYTES)[drones]
     for lot in np.flatnonzero(np.bincount(lots)):
         chosen = lots == lot
-        yield pa.concat_batches((events if chosen.all() else events.filter(chosen)).to_batches())
+        some = events if chosen.all() else events.filter(chosen)
+        pieces = np.cumsum(sizes[chosen]) // _LARGEST_LOT_BYTES
+        edges = [0, *(np.flatnonzero(np.diff(pieces)) + 1), len(some)]
+        for first, end in itertools.pairwise(edges):
+            yield pa.concat_batches(some[first:end].to_batches())
 
 
 def _drafts(events: pa.RecordBatch, archive: Archive, schedule: Schedule) -> Iterator[Draft]:

@@ -13,8 +13,9 @@ from google.protobuf.descriptor import FieldDescriptor as Proto
 from schemas.arrow import ADDED_BY_ARCHIVE, ENVELOPE, column_type
 from schemas.fields import Field, Kind
 from uncrew.events.json_writing import QUOTED_INTEGERS
-from uncrew.events.rows import decode_again, with_raw
+from uncrew.events.rows import with_raw
 from uncrew.events.schema import EventSchema
+from uncrew.events.stored import check_rows, decode_again
 
 
 def from_lines(content: bytes, schema: EventSchema) -> pa.RecordBatch:
@@ -40,6 +41,8 @@ def from_lines(content: bytes, schema: EventSchema) -> pa.RecordBatch:
         [columns.get(f.name) or pa.nulls(len(parsed), f.type) for f in schema.row_schema],
         schema=schema.row_schema,
     )
+    parsed["raw"].validate(full=True)
+    check_rows(rows, schema)
     if parsed["raw"].null_count < len(parsed):
         raw = [text and b64decode(text) for text in parsed["raw"].to_pylist()]
         rows = with_raw(rows, pa.array(raw, pa.binary()))

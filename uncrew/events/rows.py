@@ -11,9 +11,8 @@ from schemas.fields import Field, Kind
 from uncrew.events.identity import identity_of
 from uncrew.events.restoring import identities_of
 from uncrew.events.schema import EventSchema
-from uncrew.events.screening import payloads_of, screen
+from uncrew.events.screening import payloads_of
 from uncrew.messages.ids import NIL_FLIGHT
-from uncrew.messages.message import Message, MessageBatch
 
 _YEAR_1, _YEAR_10000 = -62_135_596_800, 253_402_300_800
 
@@ -47,30 +46,6 @@ def to_rows(events: pa.RecordBatch, schema: EventSchema) -> pa.RecordBatch:
     if not needs_raw.any():
         return rows
     return with_raw(rows, pc.if_else(needs_raw, payloads_of(events), None))
-
-
-def decode_again(rows: pa.RecordBatch, payloads: pa.Array, schema: EventSchema) -> pa.RecordBatch:
-    """Fills each stored row that has a payload from it, keeping its drone, flight and `raw`.
-
-    So a variant that was unknown when it was stored gets its column once the schema has it.
-    """
-    if payloads.null_count == len(rows):
-        return rows
-    places = np.flatnonzero(payloads.is_valid())
-    stale = rows.take(places)
-    owners = stale.select(["uav_id", "flight_id"]).to_pylist()
-    batch = MessageBatch.of(
-        Message("", payload, {name: text for name, text in owner.items() if text})
-        for payload, owner in zip(payloads.drop_null().to_pylist(), owners, strict=True)
-    )
-    events, rejects = screen(batch, schema)
-    if rejects:  # bytes that were opaque to the old schema and are malformed to this one
-        broken = pc.is_in(payloads, pa.array([reject.message.data for reject in rejects]))
-        return decode_again(rows, pc.if_else(broken, None, payloads), schema)
-    fresh = with_raw(to_rows(events, schema), stale[RAW.name])
-    order = np.arange(len(rows))
-    order[places] = len(rows) + np.arange(len(places))
-    return pa.concat_batches([rows, fresh]).take(order)
 
 
 def instants_of(rows: pa.RecordBatch | pa.Table) -> np.ndarray:

@@ -45,8 +45,9 @@ def screen(batch: MessageBatch, schema: EventSchema) -> Screened:
 
     key = schema.decode_sort_key(body.fill_null(b""))
     seconds, nanos = (part.fill_null(0).to_numpy() for part in key["time"].flatten())
-    counted = "sequence" in schema.envelope
-    sequence = key["sequence"].cast(pa.int64(), safe=False) if counted else np.zeros_like(seconds)
+    sequence = np.zeros_like(seconds)
+    if "sequence" in schema.envelope:
+        sequence = key["sequence"].fill_null(0).cast(pa.int64(), safe=False)
 
     in_range = (seconds >= 0) & (seconds < _END_SECONDS) & (nanos >= 0) & (nanos < NANOS_PER_SECOND)
     faults = [
@@ -66,7 +67,7 @@ def screen(batch: MessageBatch, schema: EventSchema) -> Screened:
             )
 
     instants = seconds * NANOS_PER_SECOND + nanos
-    columns = [uav, flight, instants, pc.fill_null(sequence, 0), body, original, has_unknown]
+    columns = [uav, flight, instants, sequence, body, original, has_unknown]
     events = pa.record_batch(columns, schema=EVENTS)
     return Screened(events.filter(accepted) if rejects else events, rejects)
 

@@ -15,7 +15,7 @@ from uncrew.messages.ids import TOPIC_PREFIX, uav_of
 from uncrew.pubsub.admin import Admin, awaits_history
 from uncrew.pubsub.clients import open_channel
 from uncrew.pubsub.intake import Shard
-from uncrew.pubsub.sources import Sources, subscription_for
+from uncrew.pubsub.sources import LONGEST_NAME, Sources, subscription_for
 from uncrew.retries import complain
 
 _DELETED_TOPIC = "_deleted-topic_"
@@ -75,7 +75,9 @@ class Discovery:
             if match:
                 existing[subscription.name] = subscription
             if match and subscription.topic == _DELETED_TOPIC and self._owns(match[2]):
-                self._follow_orphan(subscription.name, f"{path}/topics/{match[2]}")
+                # A name that was cut no longer tells the drone. A reject is better than a guess.
+                topic_name = "" if len(match[0]) == LONGEST_NAME else f"{path}/topics/{match[2]}"
+                self._follow_orphan(subscription.name, topic_name)
         for topic in self._admin.topics(path):
             if not self._owns(topic.name):
                 continue
@@ -132,7 +134,10 @@ class Discovery:
         """Goes on reading, since nothing proves that a backlog is empty."""
         if subscription not in self._orphans:
             self._orphans.add(subscription)
-            complain("deleted", f"{topic} was deleted; still reading what {subscription} holds")
+            complain(
+                "deleted",
+                f"{topic or 'a topic'} was deleted; still reading what {subscription} holds",
+            )
         self._follow(subscription, topic)
 
 

@@ -8,7 +8,7 @@ from uncrew.messages.ids import short_name
 
 _NAME = r"[A-Za-z][A-Za-z0-9\-_.~+%]{2,254}"
 _PROJECT = r"[A-Za-z0-9][A-Za-z0-9\-_.:]*"
-_LONGEST_NAME = 255
+LONGEST_NAME = 255
 
 
 @dataclass(frozen=True)
@@ -45,8 +45,8 @@ def subscription_for(topic: str, prefix: str, generation: int = 1) -> str:
     A topic that is deleted and made again needs another subscription, of the next generation.
     """
     name = f"{prefix}{f'.{generation}' if generation > 1 else ''}-{short_name(topic)}"
-    if len(name) > _LONGEST_NAME:
-        name = f"{name[: _LONGEST_NAME - 13]}-{digest(name)}"
+    if len(name) > LONGEST_NAME:
+        name = f"{name[: LONGEST_NAME - 13]}-{digest(name)}"
     return f"{project_path(topic)}/subscriptions/{name}"
 
 

@@ -1,0 +1,236 @@
+"""The fleet reader against a real server, without Beam."""
+
+from contextlib import contextmanager
+
+import pytest
+from grpc import StatusCode
+
+from tests.support import pubsub
+from tests.support.commands import eventually
+from tests.support.pubsub_faults import faulty_broker
+from uncrew import retries
+from uncrew.errors import UnavailableError, UncrewError
+from uncrew.messages.message import Message
+from uncrew.pubsub import admin
+from uncrew.pubsub.discovery import check_sources
+from uncrew.pubsub.intake import Shard
+from uncrew.pubsub.reader import FleetReader
+from uncrew.pubsub.sources import Sources, subscription_for
+
+P = "fleet"
+FLEET = Sources(fleet_projects=(P,), prefix="test", discovery_interval=0.1, longest_rest=0.1)
+
+
+class Keeper:
+    def __init__(self):
+        self.stored = []
+        self.refusals = 0
+        self.is_down = False
+
+    def store(self, batch):
+        if self.is_down:
+            self.refusals += 1
+            raise UnavailableError("the store is down")
+        self.stored += batch
+        return batch
+
+    def unfinished(self, since):
+        return iter(())
+
+    def overdue(self):
+        return iter(())
+
+    def note_pull(self, when):
+        pass
+
+
+class Reading:
+    def __init__(self, sources, shard):
+        self.keeper = Keeper()
+        self.reader = FleetReader(sources, self.keeper, shard, batch_seconds=0)
+
+    def until(self, condition):
+        eventually(lambda: (self.reader.poll(), condition())[1])
+
+    def expect(self, *payloads):
+        self.until(lambda: set(payloads) <= {m.data for m in self.keeper.stored})
+
+
+@contextmanager
+def reading(sources=FLEET, shard=None):
+    running = Reading(sources, shard or Shard())
+    try:
+        yield running
+    finally:
+        running.reader.close()
+
+
+@pytest.fixture
+def faults(monkeypatch):
+    monkeypatch.setattr(retries, "_complaints", {})
+    with faulty_broker(monkeypatch) as faults:
+        yield faults
+
+
+def send(uav, data, project=P):
+    pubsub.publish(project, [Message(f"flightlog-{uav}", data)])
+
+
+def test_it_follows_old_and_new_topics_from_their_first_message(faults, monkeypatch):
+    monkeypatch.setattr(admin, "_PAGE_SIZE", 2)
+    for uav in "abcde":
+        send(uav, uav.encode())
+    pubsub.publish(P, [Message("airspace", b"not a drone")])
+    with reading() as running:
+        running.expect(b"a", b"b", b"c", b"d", b"e")
+        pubsub.publish(P, [Message("flightlog-new", b"first", {"k": "v"}, "key")])
+        running.expect(b"first")
+
+    last = running.keeper.stored[-1]
+    assert (last.topic, last.attributes, last.ordering_key) == (
+        f"projects/{P}/topics/flightlog-new",
+        {"k": "v"},
+        "key",
+    )
+    assert pubsub.subscriptions(P) == [f"test-flightlog-{uav}" for uav in (*"abcde", "new")]
+    made = pubsub.subscriber().get_subscription(
+        subscription=f"projects/{P}/subscriptions/test-flightlog-a"
+    )
+    assert "expiration_policy" in made
+    assert "ttl" not in made.expiration_policy
+    assert made.ack_deadline_seconds <= 60
+
+
+def test_a_restart_neither_seeks_nor_reads_again(faults):
+    send("a", b"old")
+    with reading() as running:
+        running.expect(b"old")
+    send("a", b"new")
+    with reading() as running:
+        running.expect(b"new")
+    assert [m.data for m in running.keeper.stored] == [b"new"]
+    assert faults.calls["Seek"] == 1
+
+
+def test_history_survives_a_stop_between_subscribing_and_seeking(faults):
+    send("a", b"history")
+    failure = faults.fail("Seek", StatusCode.UNAVAILABLE)
+    with reading() as running:
+        running.until(lambda: failure.hits)
+    failure.lift()
+    with reading() as running:
+        running.expect(b"history")
+
+
+def test_nothing_is_acknowledged_until_it_is_stored(faults, caplog):
+    send("a", b"precious")
+    with reading() as running:
+        running.keeper.is_down = True
+        running.until(lambda: running.keeper.refusals >= 2)
+        assert faults.calls["Acknowledge"] == 0
+        running.keeper.is_down = False
+        running.expect(b"precious")
+    assert faults.calls["Acknowledge"] == 1
+    assert "the store is down; acknowledging nothing" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("method", "code", "report"),
+    [
+        ("CreateSubscription", StatusCode.PERMISSION_DENIED, "attachSubscription is missing on"),
+        ("CreateSubscription", StatusCode.RESOURCE_EXHAUSTED, "a Pub/Sub quota was hit"),
+        ("Pull", StatusCode.PERMISSION_DENIED, "pubsub.subscriptions.consume is missing on"),
+    ],
+)
+def test_one_failing_topic_is_reported_and_retried_while_the_others_go_on(
+    faults, caplog, method, code, report
+):
+    send("bad", b"held up")
+    send("good", b"through")
+    failure = faults.fail(method, code, resource="flightlog-bad")
+    with reading() as running:
+        running.expect(b"through")
+        running.until(lambda: report in caplog.text)
+        failure.lift()
+        running.expect(b"held up")
+    assert "flightlog-bad" in caplog.text
+
+
+def test_a_listing_that_fails_is_tried_again(faults):
+    send("a", b"found")
+    faults.fail("ListTopics", StatusCode.RESOURCE_EXHAUSTED, times=2)
+    with reading() as running:
+        running.expect(b"found")
+
+
+def test_a_deleted_topics_backlog_is_read_and_so_is_its_successor(faults, caplog):
+    with reading() as running:
+        send("a", b"first")
+        running.expect(b"first")
+    send("a", b"backlog")
+    pubsub.publisher().delete_topic(topic=f"projects/{P}/topics/flightlog-a")
+    with reading() as running:
+        running.expect(b"backlog")
+        send("a", b"successor")
+        running.expect(b"successor")
+    assert {m.topic for m in running.keeper.stored} == {f"projects/{P}/topics/flightlog-a"}
+    assert "flightlog-a was deleted" in caplog.text
+
+
+def test_a_deleted_subscription_is_made_again(faults):
+    with reading() as running:
+        send("a", b"first")
+        running.expect(b"first")
+        pubsub.subscriber().delete_subscription(
+            subscription=f"projects/{P}/subscriptions/test-flightlog-a"
+        )
+        send("a", b"second")
+        running.expect(b"second")
+
+
+def test_a_topic_without_retention_is_named_loudly(faults, caplog):
+    pubsub.create_topic(P, "flightlog-a", retention_s=None)
+    with reading() as running:
+        running.until(lambda: running.reader.followed)
+    assert "flightlog-a has NO MESSAGE RETENTION" in caplog.text
+
+
+def test_shards_divide_the_topics_of_several_projects(faults):
+    sent = {(project, str(uav)) for project in (P, "other") for uav in range(8)}
+    for project, uav in sent:
+        send(uav, f"{project} {uav}".encode(), project)
+    sources = Sources(fleet_projects=(P, "other"), prefix="test")
+    with reading(sources, Shard(0, 2)) as one, reading(sources, Shard(1, 2)) as two:
+        shares = one.keeper.stored, two.keeper.stored
+        one.until(lambda: (two.reader.poll(), sum(map(len, shares)) >= len(sent))[1])
+    assert all(shares)
+    assert sorted(tuple(m.data.decode().split()) for share in shares for m in share) == sorted(sent)
+
+
+def test_a_given_subscription_needs_only_the_right_to_pull(faults):
+    name = pubsub.create_subscription(P, "all-flights", "given")
+    pubsub.publish(P, [Message("all-flights", b"shared", {"uav_id": "7"})])
+    faults.fail("GetSubscription", StatusCode.PERMISSION_DENIED)
+    check_sources(Sources(subscriptions=(name,)))
+    with reading(Sources(subscriptions=(name,))) as running:
+        running.expect(b"shared")
+
+
+def test_a_launch_fails_on_what_only_a_person_can_mend(faults):
+    with pytest.raises(UncrewError, match="subscriptions/nope does not exist"):
+        check_sources(Sources(subscriptions=(f"projects/{P}/subscriptions/nope",)))
+    faults.fail("ListTopics", StatusCode.RESOURCE_EXHAUSTED, times=1)
+    check_sources(FLEET)
+    faults.fail("ListTopics", StatusCode.PERMISSION_DENIED)
+    with pytest.raises(UncrewError, match=f"pubsub.topics.list is missing on projects/{P}"):
+        check_sources(FLEET)
+
+
+def test_the_longest_topic_names_still_get_subscriptions_of_their_own(faults):
+    uavs = ["x" * 244 + end for end in "12"]
+    for uav in uavs:
+        send(uav, uav.encode())
+    with reading() as running:
+        running.expect(*(uav.encode() for uav in uavs))
+    expected = (subscription_for(f"projects/{P}/topics/flightlog-{uav}", "test") for uav in uavs)
+    assert pubsub.subscriptions(P) == sorted(name.rpartition("/")[2] for name in expected)
