@@ -5,7 +5,8 @@ exactly what that would.
 """
 
 import binascii
-from collections.abc import Mapping, Sequence
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
 from types import NoneType
 from typing import Any
 
@@ -17,6 +18,13 @@ from uncrew.messages.message import MESSAGE_SCHEMA, MessageBatch
 from uncrew.messages.records import EARLIEST_MICROS, LATEST_MICROS, field_named, micros_of
 
 _ATTRIBUTES = MESSAGE_SCHEMA.field("attributes").type
+_JSON_TYPES = {
+    **dict.fromkeys(("topic", "ordering_key", "message_id", "publish_time"), pa.string()),
+    "data": pa.binary(),
+    "attributes": _ATTRIBUTES,
+}
+# So few dicts stay in the processor's cache, and never wake the garbage collector.
+_ALIVE_AT_ONCE = 128
 _NOT_PLAIN = {"message", "received_messages", "reason"}
 _RFC_3339 = r"^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d{1,6})?Z$"
 
@@ -29,23 +37,27 @@ def names_of(keys: Sequence[str]) -> dict[str, str] | None:
     return names if plain else None
 
 
-def batch_of_json(records: list[Any]) -> MessageBatch | None:
-    if set(map(type, records)) != {dict} or not (names := names_of([*set().union(*records)])):
-        return None
-    if "subscription_name" in names:
-        return None
-    values = {name: [record.get(key) for record in records] for name, key in names.items()}
-    if not set(map(type, values.get("attributes", ()))) <= {dict, NoneType}:
+def batch_of_json(records: Iterator[Any]) -> MessageBatch | None:
+    values: dict[str, list[Any]] = {name: [] for name in _JSON_TYPES}
+    while some := list(itertools.islice(records, _ALIVE_AT_ONCE)):
+        names = names_of([*set().union(*some)]) if set(map(type, some)) == {dict} else None
+        if not names or "subscription_name" in names:
+            return None
+        for name, column in values.items():
+            if (key := names.get(name)) is None:
+                column += [None] * len(some)
+            elif name == "attributes":
+                column += [record.get(key) or None for record in some]
+            else:
+                column += [record.get(key) for record in some]
+    if not values["data"] or not set(map(type, values["attributes"])) <= {dict, NoneType}:
         return None
     try:
-        data = [binascii.a2b_base64(text, strict_mode=True) for text in values.pop("data")]
-        columns = {
-            name: pa.array(column, _ATTRIBUTES if name == "attributes" else pa.string())
-            for name, column in values.items()
-        }
+        values["data"] = [binascii.a2b_base64(text, strict_mode=True) for text in values["data"]]
+        columns = {name: pa.array(values[name], kind) for name, kind in _JSON_TYPES.items()}
     except (TypeError, ValueError):  # Arrow's and binascii's errors derive from these
         return None
-    return batch_of_columns(columns | {"data": pa.array(data, pa.binary())})
+    return batch_of_columns(columns)
 
 
 def batch_of_columns(

@@ -25,14 +25,6 @@ def parse_records(text: bytes) -> list[Any]:
     return [record for value in values for record in _records_in(value)]
 
 
-def may_be_mended(text: bytes) -> bool:
-    """Whether there are records in a text that a strict parser refuses."""
-    try:
-        return b"{" in text and bool(parse_records(text))
-    except UnreadableError:
-        return False
-
-
 def loads(text: bytes) -> Any:
     try:
         return orjson.loads(text)
@@ -57,7 +49,7 @@ def loads(text: bytes) -> Any:
 def text_of(record: object, whole_text: bytes) -> bytes:
     """Returns one of a text's many records as a text of its own, where that can be done."""
     try:
-        return orjson.dumps(record)
+        return bytes(memoryview(orjson.dumps(record)))  # a copy, without orjson's spare room
     except orjson.JSONEncodeError:  # it reads deeper nesting than it writes
         return whole_text
 

@@ -1,12 +1,13 @@
 """Reads message files in JSON: a record a line, or any other layout."""
 
+import itertools
 from collections.abc import Callable, Iterator, Sequence
 
 import orjson
 
 from uncrew.messages.columns import batch_of_json
 from uncrew.messages.content import CHUNK_BYTES, Chunks, Spool, UnreadableError
-from uncrew.messages.json_parse import loads, may_be_mended, parse_records, text_of
+from uncrew.messages.json_parse import loads, parse_records, text_of
 from uncrew.messages.json_split import Piece, split_json
 from uncrew.messages.message import Message, MessageBatch
 from uncrew.messages.records import earlier_fault, fields_of, message_of, oversize
@@ -80,30 +81,35 @@ def _read_texts(
         some = texts[start : start + _RECORDS_AT_ONCE]
         tidy = _read_tidy(some) if len(some) > _FEW_RECORDS else None
         batch, others = tidy or (None, range(len(some)))
-        items = [
+        if batch:
+            yield batch
+        items = (
             item
             for index in others
             for item in _read_text(some[index].removesuffix(b"\r"), numbers[start + index], place)
-        ]
-        if messages := [item for item in items if isinstance(item, Message)]:
-            yield MessageBatch.of(messages)
-        if batch:
-            yield batch
-        yield from (item for item in items if isinstance(item, Reject))
+        )
+        while found := list(itertools.islice(items, _RECORDS_AT_ONCE)):
+            if messages := [item for item in found if isinstance(item, Message)]:
+                yield MessageBatch.of(messages)
+            yield from (item for item in found if isinstance(item, Reject))
 
 
 def _read_tidy(texts: Sequence[bytes]) -> tuple[MessageBatch, Sequence[int]] | None:
     """Returns the texts that parse as a batch, and the indices of those that are unreadable."""
-    records, others = [], []
-    for index, text in enumerate(texts):
-        try:
-            if text:
-                records.append(orjson.loads(text))
-        except orjson.JSONDecodeError:
-            if may_be_mended(text):
-                return None  # its messages must keep their place among the others
-            others.append(index)
-    batch = batch_of_json(records)
+    others = []
+
+    def records() -> Iterator[object]:
+        for index, text in enumerate(texts):
+            try:
+                if text:
+                    yield orjson.loads(text)
+            except orjson.JSONDecodeError:
+                try:
+                    yield from parse_records(text)
+                except UnreadableError:
+                    others.append(index)
+
+    batch = batch_of_json(records())
     return (batch, others) if batch else None
 
 

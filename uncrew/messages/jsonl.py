@@ -10,12 +10,17 @@ from uncrew.times import format_time
 
 
 def message_line(message: Message) -> bytes:
-    return orjson.dumps(_fields(message), option=orjson.OPT_APPEND_NEWLINE)
+    return _line(_fields(message))
 
 
 def reject_line(reject: Reject) -> bytes:
     fields = _fields(reject.message) | {"reason": reject.reason.value, "detail": reject.detail}
-    return orjson.dumps(fields, option=orjson.OPT_APPEND_NEWLINE)
+    return _line(fields)
+
+
+def _line(fields: dict[str, object]) -> bytes:
+    # Adding the newline makes a copy, without the kilobytes of spare room in what orjson returns.
+    return orjson.dumps(fields) + b"\n"
 
 
 def _fields(message: Message) -> dict[str, object]:

@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 from tests.support.message_files import json_record, jsonl, lines, read_content, sample, sort_out
-from uncrew.messages import content
+from uncrew.messages import content, json_read
 from uncrew.messages.files import read_files
 from uncrew.messages.jsonl import message_line, reject_line
 from uncrew.messages.message import Message
@@ -98,6 +98,12 @@ def test_chunks_may_end_anywhere(tmp_path, monkeypatch, form):
     for size in range(500, 530):
         monkeypatch.setattr(content, "CHUNK_BYTES", size)
         assert read_content(tmp_path, saved) == (messages, [])
+
+
+def test_ordinary_lines_are_read_as_columns(tmp_path, monkeypatch):
+    monkeypatch.delattr(json_read, "message_of")
+    saved = jsonl(sample(300)) + lines([{"data": "YQ=="}] * 300) + b"\r\n"
+    assert read_content(tmp_path, saved) == (sample(300) + [Message("", b"a")] * 300, [])
 
 
 PULLED = {
