@@ -1,0 +1,24 @@
+"""`uncrew traffic`"""
+
+import sys
+from collections.abc import Sequence
+
+from pipelines import traffic
+from pipelines.cli.signals import stop_on_signal
+from pipelines.traffic_options import parse_options
+
+
+def main(argv: Sequence[str]) -> int:
+    counts = traffic.run(parse_options(argv), stop_on_signal())
+    if counts is None:
+        print("submitted", file=sys.stderr)
+        return 0
+    print(
+        f"read {counts['read']:,}, wrote {counts['written']:,} reports, "
+        f"skipped {counts['stale']:,} stale positions and {counts['no_fix']:,} without a fix, "
+        f"rejected {counts['rejected']:,}",
+        file=sys.stderr,
+    )
+    if counts["publish_failed"]:
+        print(f"{counts['publish_failed']:,} reports could not be published", file=sys.stderr)
+    return 0

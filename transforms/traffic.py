@@ -1,0 +1,111 @@
+"""Publishes each flying drone's latest position, in rounds a second apart."""
+
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import cache
+from typing import Any
+
+import apache_beam as beam
+from apache_beam.transforms import userstate
+from apache_beam.transforms.timeutil import TimeDomain
+from apache_beam.utils.timestamp import Timestamp
+
+from transforms import metrics
+from transforms.coders import FieldsCoder, coded
+from uncrew.pubsub.intake import shard_of
+from uncrew.traffic.announcer import Announcer, Board
+from uncrew.traffic.sightings import Sighting, Sightings
+from uncrew.traffic.tracks import advance
+
+coded(Sightings)
+
+# The streaming DirectRunner sets a DoFn up anew for every bundle.
+_announcer = cache(Announcer)
+
+
+class AnnounceTraffic(beam.PTransform[Any, Any]):
+    """Takes `Sightings`, stamped with their arrival.
+
+    State is kept for a shard of the drones, not for each, since every key costs a runner a round.
+    """
+
+    def __init__(self, topic: str, utm_flights: str | None, shards: int) -> None:
+        super().__init__()
+        self._announce = _Announce(topic, utm_flights)
+        self._shards = shards
+
+    def expand(self, sightings: Any) -> Any:
+        by_shard = beam.FlatMap(_by_shard, self._shards)
+        return (
+            sightings
+            | "Shard" >> by_shard.with_output_types(beam.typehints.Tuple[int, Sightings])
+            | "Announce" >> beam.ParDo(self._announce)
+        )
+
+
+def _by_shard(sightings: Sightings, shards: int) -> Iterator[tuple[int, Sightings]]:
+    for name, amount in sightings.counts.items():
+        metrics.count(name, amount)
+    groups = defaultdict[int, list[Sighting]](list)
+    for sighting in sightings.drones:
+        groups[shard_of(sighting.uav, shards)].append(sighting)
+    for shard, group in groups.items():
+        yield shard, Sightings(tuple(group), {})
+
+
+class _Announce(beam.DoFn):
+    """Publishes in the step that holds the state, so that a drone's reports cannot overtake.
+
+    The timer is on the watermark, which follows the clock: the DirectRunner fires no other kind.
+    It is set only while there is news, so it never blocks a drain.
+    """
+
+    NEWS = userstate.BagStateSpec("news", FieldsCoder(Sightings))
+    BOARD = userstate.ReadModifyWriteStateSpec("board", FieldsCoder(Board))
+    IS_SET = userstate.ReadModifyWriteStateSpec("is_set", beam.coders.BooleanCoder())
+    ROUND = userstate.TimerSpec("round", TimeDomain.WATERMARK)
+
+    def __init__(self, topic: str, utm_flights: str | None) -> None:
+        self._topic = topic
+        self._utm_flights = utm_flights
+
+    def process(
+        self,
+        element: tuple[int, Sightings],
+        arrival: Any = beam.DoFn.TimestampParam,
+        news: Any = beam.DoFn.StateParam(NEWS),
+        is_set: Any = beam.DoFn.StateParam(IS_SET),
+        next_round: Any = beam.DoFn.TimerParam(ROUND),
+    ) -> None:
+        news.add(element[1])
+        if not is_set.read():  # or steady news would put the round off for ever
+            is_set.write(True)
+            next_round.set(_next_second(arrival))
+
+    @userstate.on_timer(ROUND)
+    def announce(
+        self,
+        shard: Any = beam.DoFn.KeyParam,
+        due: Any = beam.DoFn.TimestampParam,
+        news: Any = beam.DoFn.StateParam(NEWS),
+        board: Any = beam.DoFn.StateParam(BOARD),
+        is_set: Any = beam.DoFn.StateParam(IS_SET),
+        next_round: Any = beam.DoFn.TimerParam(ROUND),
+    ) -> None:
+        before = board.read() or Board()
+        sightings = (sighting for some in news.read() for sighting in some.drones)
+        tracks = tuple(advance(before.tracks, sightings, time.time_ns()))
+        announcer = _announcer(self._topic, self._utm_flights)
+        done = announcer.announce(shard, Board(tracks, before.announced))
+        news.clear()
+        board.write(done.board)
+        is_set.write(done.is_put_off)
+        if done.is_put_off:
+            next_round.set(_next_second(due))
+        metrics.count("written", done.published)
+        metrics.count("publish_failed", done.failed)
+
+
+def _next_second(after: Timestamp) -> Timestamp:
+    return Timestamp(after.seconds() + 1)

@@ -1,0 +1,82 @@
+"""A track as a `RIDFlight` of ASTM F3411-22a, by the names in InterUSS's `uas_standards`."""
+
+import math
+import uuid
+from collections.abc import Mapping
+
+import orjson
+
+from uncrew.times import NANOS_PER_SECOND, format_time
+from uncrew.traffic.sightings import Fix, Phase
+from uncrew.traffic.tracks import Track, displacement
+
+FORMAT_VERSION = "1"
+
+_UNKNOWN_ALTITUDE, _UNKNOWN_TRACK, _UNKNOWN_SPEED, _UNKNOWN_CLIMB = -1000, 361, 255, 63
+_FASTEST, _FASTEST_CLIMB, _SPEED_RESOLUTION = 254.25, 62, 0.25
+_HEIGHT_REFERENCES = {"AGL": "GroundLevel", "TAKEOFF": "TakeoffLocation"}
+# Over less time a velocity is mostly noise, and over more it is out of date.
+_SHORTEST_BASE_SECONDS, _LONGEST_BASE_SECONDS = 0.2, 10
+_OWN_IDS = uuid.UUID("6f1d0c0e-52b7-4c55-9a3b-1f6e8d27c4a9")
+
+
+def to_report(track: Track, utm_ids: Mapping[str, str]) -> bytes:
+    """Returns JSON. The standard demands an id, so a flight that has no UTM id gets one of ours."""
+    fix = track.fix
+    assert fix
+    utm_id = utm_ids.get(fix.flight)
+    is_airborne = track.command.phase is Phase.AIRBORNE
+    doubt = 0 if fix.is_timely else round(abs(fix.lag) / NANOS_PER_SECOND, 1)
+    report = {
+        "id": utm_id or str(uuid.uuid5(_OWN_IDS, f"{track.uav}\n{fix.flight}")),
+        "aircraft_type": "NotDeclared",
+        "current_state": {
+            "timestamp": {"value": format_time(fix.at), "format": "RFC3339"},
+            "timestamp_accuracy": doubt,
+            "operational_status": "Airborne" if is_airborne else "Undeclared",
+            "position": _position(fix),
+            **_velocity(track.previous, fix),
+            "speed_accuracy": "SAUnknown",
+        },
+        "uav_id": track.uav,
+        "flight_id": fix.flight or None,
+        "utm_flight_id": utm_id,
+        "altitude": {"meters": fix.altitude, "reference": fix.reference or None},
+    }
+    return orjson.dumps(report)
+
+
+def _position(fix: Fix) -> dict[str, object]:
+    """`alt` is above the ellipsoid, up to 100 m from sea level, so nothing else will do."""
+    reference = fix.reference if math.isfinite(fix.altitude) else ""
+    position: dict[str, object] = {
+        "lat": fix.latitude,
+        "lng": fix.longitude,
+        "alt": fix.altitude if reference == "ELLIPSOID" else _UNKNOWN_ALTITUDE,
+        "accuracy_h": "HAUnknown",
+        "accuracy_v": "VAUnknown",
+        "extrapolated": False,
+        "pressure_altitude": _UNKNOWN_ALTITUDE,
+    }
+    if reference in _HEIGHT_REFERENCES:
+        position["height"] = {"distance": fix.altitude, "reference": _HEIGHT_REFERENCES[reference]}
+    return position
+
+
+def _velocity(previous: Fix | None, fix: Fix) -> dict[str, float]:
+    """The track is the way the drone moves, which need not be the way it points."""
+    velocity: dict[str, float] = {
+        "track": _UNKNOWN_TRACK,
+        "speed": _UNKNOWN_SPEED,
+        "vertical_speed": _UNKNOWN_CLIMB,
+    }
+    seconds = (fix.nanos - previous.nanos) / NANOS_PER_SECOND if previous else 0
+    if not (previous and _SHORTEST_BASE_SECONDS <= seconds <= _LONGEST_BASE_SECONDS):
+        return velocity
+    east, north, up = (metres / seconds for metres in displacement(previous, fix))
+    velocity["speed"] = round(min(math.hypot(east, north), _FASTEST), 2)
+    if velocity["speed"] >= _SPEED_RESOLUTION:
+        velocity["track"] = round(math.degrees(math.atan2(east, north)) % 360, 1) % 360
+    if math.isfinite(up):
+        velocity["vertical_speed"] = round(max(-_FASTEST_CLIMB, min(up, _FASTEST_CLIMB)), 2)
+    return velocity

@@ -1,0 +1,66 @@
+"""The UTM system's id for each flight, from a file that may change at any time."""
+
+import json
+import re
+import threading
+from collections.abc import Mapping
+
+from uncrew.errors import UncrewError
+from uncrew.retries import complain
+from uncrew.storage import read_file
+
+_REFRESH_SECONDS = 5.0
+# F3411 forbids these characters in a flight's id.
+_UTM_ID = re.compile(r"[^\0\t\r\n#%/:?@\[\\\]\ud800-\udfff]{1,255}")
+_SHAPE = 'a JSON object such as {"<flight id>": "<UTM flight id>"}'
+
+
+def read_utm_ids(location: str) -> dict[str, str]:
+    """One bad entry costs only its own flight the id. An entry that is null has none yet."""
+    try:
+        entries = json.loads(read_file(location))
+    except (ValueError, RecursionError) as error:
+        raise UncrewError(f"{location} is not {_SHAPE}: {error}") from None
+    if not isinstance(entries, dict):
+        raise UncrewError(f"{location} is not {_SHAPE}")
+    ids = {}
+    for flight, utm_id in entries.items():
+        if flight and isinstance(utm_id, str) and _UTM_ID.fullmatch(utm_id):
+            ids[flight] = utm_id
+        elif utm_id is not None:
+            complain(
+                "utm entry",
+                f"{location}: ignoring {flight!r}: {utm_id!r}; an entry needs a flight, and as "
+                "its id up to 255 characters of text without #%/:?@[\\]",
+            )
+    return ids
+
+
+class UtmIds:
+    """Reads the file again in the background, so that a slow store delays no position."""
+
+    def __init__(self, location: str, refresh_seconds: float = _REFRESH_SECONDS) -> None:
+        self._location = location
+        self._refresh_seconds = refresh_seconds
+        self._ids: Mapping[str, str] = {}
+        self._closed = threading.Event()
+        self._refresh()
+        threading.Thread(target=self._keep_fresh, name="utm", daemon=True).start()
+
+    @property
+    def current(self) -> Mapping[str, str]:
+        """The last version that could be read."""
+        return self._ids
+
+    def close(self) -> None:
+        self._closed.set()
+
+    def _keep_fresh(self) -> None:
+        while not self._closed.wait(self._refresh_seconds):
+            self._refresh()
+
+    def _refresh(self) -> None:
+        try:
+            self._ids = read_utm_ids(self._location)
+        except UncrewError as error:
+            complain("utm", f"{error}; keeping the UTM flight ids that were read before")
