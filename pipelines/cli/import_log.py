@@ -16,8 +16,8 @@ from uncrew.ulog.events import read_ulog
 def main(argv: list[str]) -> int:
     parser = OptionParser("import", __doc__)
     parser.add_argument("log", nargs="?", metavar="LOG", help="a .ulg file")
-    parser.option("uav", "the drone's id", required=True)
-    parser.option("flight", "the flight's id (default: no flight)")
+    parser.option("uav", "the drone's id", parse=_text, required=True)
+    parser.option("flight", "the flight's id (default: no flight)", parse=_text)
     parser.option("output", "write this .jsonl, .jsonl.gz or .avro file", metavar="FILE")
     parser.option("project", "publish to the drone's topic in this project", parse=check_project)
     options = parser.read(argv)
@@ -43,3 +43,11 @@ def main(argv: list[str]) -> int:
     listed = ", ".join(f"{kind} {count:,}" for kind, count in kinds)
     print(f"imported {len(events):,}: {listed}", file=sys.stderr)
     return 0
+
+
+def _text(argument: str) -> str:
+    try:
+        argument.encode()
+    except UnicodeEncodeError:
+        raise ValueError(f"{argument!r} is not UTF-8") from None
+    return argument

@@ -63,7 +63,7 @@ class Broker:
 
     async def _stop(self) -> None:
         self._sweeper.cancel()
-        await self._server.stop(grace=None)
+        await self._server.stop(grace=0.2)  # without any, each client logs an error
 
 
 @functools.cache

@@ -7,7 +7,6 @@ a message whose publish failed.
 import atexit
 import functools
 import heapq
-import logging
 import math
 import threading
 from collections import deque
@@ -19,17 +18,15 @@ from uncrew.errors import UnavailableError, UncrewError, UsageError
 from uncrew.messages.message import Message
 from uncrew.pubsub import limits
 from uncrew.pubsub.topic_writer import TopicWriter, check_topic
+from uncrew.retries import back_off, complain
 from uncrew.times import SECONDS_PER_DAY
-
-_log = logging.getLogger(__name__)
 
 _SENDERS = 8
 _CAPACITY_BYTES = 64_000_000
 _BATCH_BYTES = 1_000_000  # far below the limit, so that a slow link still finishes a request
 _FRAMING_BYTES = 400  # more than a request adds to a message, and about what Python does
 _CONNECT_SECONDS = 10
-_FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.1, 5.0
-_WARNING_GAP_SECONDS = 30
+_LONGEST_PAUSE_SECONDS = 5
 _check_topic = functools.lru_cache(maxsize=20_000)(check_topic)
 
 
@@ -41,7 +38,7 @@ class _Lane:
     due: float
     queue: deque[tuple[Message, int]] = field(default_factory=deque)
     sent: int = 0
-    pause: float = 0  # above 0 while attempts fail
+    failures: int = 0  # in a row
     failing_since: float = math.inf
     refused_at: float = -math.inf
 
@@ -81,7 +78,7 @@ class Outbox:
         self._lanes: dict[tuple[str, str], _Lane] = {}
         self._schedule: list[_Lane] = []  # a heap of the lanes that no sender is working on
         self._held_bytes = self._waiters = 0
-        self._refused_at = self._timed_out_at = self._warned_at = -math.inf
+        self._refused_at = self._timed_out_at = -math.inf
         self._failure: Exception = UsageError("the publisher is closed")
         self._reported: Exception | None = None
         self._closed = False
@@ -168,7 +165,7 @@ class Outbox:
         """Ends the wait for fuller batches, and returns the time."""
         now = monotonic()
         for lane in self._schedule:
-            if not lane.pause:
+            if not lane.failures:
                 lane.due = min(lane.due, now)
         heapq.heapify(self._schedule)
         self._work.notify_all()
@@ -208,7 +205,7 @@ class Outbox:
             for _ in range(count):
                 lane.queue.popleft()
             lane.sent += count
-            lane.pause, lane.failing_since = 0, math.inf
+            lane.failures, lane.failing_since = 0, math.inf
             self._held_bytes -= size
             if lane.queue:
                 urgent = self._waiters or len(lane.queue) >= limits.MAX_REQUEST_MESSAGES
@@ -224,19 +221,17 @@ class Outbox:
                 return
             now = monotonic()
             lane.failing_since = min(lane.failing_since, began)
-            lane.pause = min(max(2 * lane.pause, _FIRST_PAUSE_SECONDS), _LONGEST_PAUSE_SECONDS)
-            lane.due = now + lane.pause
+            lane.due = now + back_off(lane.failures, _LONGEST_PAUSE_SECONDS)
+            lane.failures += 1
             heapq.heappush(self._schedule, lane)
             if not isinstance(error, UnavailableError):
                 self._failure, self._refused_at, lane.refused_at = error, now, now
             elif now - lane.failing_since >= self._timeout_s:
                 self._failure, self._timed_out_at = error, now
             self._progress.notify_all()
-            # Whoever is waiting will be told by an exception.
-            warn = not self._waiters and now - self._warned_at >= _WARNING_GAP_SECONDS
-            self._warned_at = now if warn else self._warned_at
-        if warn:
-            _log.warning("publishing failed and will be tried again: %s", error)
+            watched = self._waiters  # whoever is waiting will be told by an exception
+        if not watched:
+            complain("publish", f"publishing failed and will be tried again: {error}")
 
 
 def _checked_size(message: Message) -> int:

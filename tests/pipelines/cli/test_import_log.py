@@ -61,9 +61,11 @@ def test_an_unreadable_log_is_one_line_and_writes_nothing(tmp_path, capsys, name
 
 
 def test_option_problems_come_together(capsys):
-    assert main(["import"]) == 2
-    said = "uncrew import: --uav is required; name the log to import; give --output or --project\n"
-    assert capsys.readouterr().err == said
+    assert main(["import", "--flight", "\udcff"]) == 2
+    assert capsys.readouterr().err == (
+        "uncrew import: --uav is required; --flight: '\\udcff' is not UTF-8; "
+        "name the log to import; give --output or --project\n"
+    )
 
 
 def test_real_logs_agree_with_their_csv_files_after_import_archive_and_read(real_data, tmp_path):
