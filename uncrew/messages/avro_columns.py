@@ -3,7 +3,6 @@
 Only flat records are handled here. For any other, and for any damage, fastavro takes over.
 """
 
-import itertools
 from collections.abc import Sequence
 from enum import Enum, auto
 from typing import NamedTuple
@@ -19,6 +18,8 @@ Integers = NDArray[np.int64]
 
 _NULL = -1
 _MAX_LONG_BYTES = 10
+# By the first byte of a length of one or two: those bytes, and the part of the length it holds.
+_STRIDE = [1 + (byte >> 7) + ((byte & 0x7F) >> 1) for byte in range(256)]
 
 
 class Kind(Enum):
@@ -32,6 +33,10 @@ class FlatField(NamedTuple):
     name: str | None  # None for a field that is only stepped over
     kind: Kind
     null_branch: int | None  # where it is in a union with null, which of the two is null
+
+
+# A field's null tag, kind and map entries, or None for the common case of plain text or bytes.
+_Step = tuple[int | None, Kind, list[int]] | None
 
 
 class _NotFlatError(Exception):
@@ -69,66 +74,69 @@ def decode_records(
     content = b"".join(records for _, records in blocks)
     marks: list[int] = []
     entries: dict[int, list[int]] = {index: [] for index in range(len(fields))}
-    steps = [
-        (None if field.null_branch is None else 2 * field.null_branch, field.kind, entries[index])
-        for index, field in enumerate(fields)
-    ]
+    steps = [_step(field, entries[index]) for index, field in enumerate(fields)]
     try:
         at = 0
         for count, records in blocks:
             end = at + len(records)
-            if count > len(records) or (at := _walk(content, at, count, steps, marks)) != end:
+            if count * len(steps) > len(records):  # every value takes at least a byte
                 return None
-        table = np.array(marks, np.int64).reshape(-1, len(fields))
+            if (at := _walk(content, at, count, steps, marks)) != end:
+                return None
+        table = np.fromiter(marks, np.int64, len(marks)).reshape(-1, len(fields))
         columns = [_column(content, f.kind, table[:, i], entries[i]) for i, f in enumerate(fields)]
     except (IndexError, _NotFlatError, pa.ArrowInvalid):
         return None
     return {field.name: column for field, column in zip(fields, columns, strict=True) if field.name}
 
 
-def _walk(
-    content: bytes,
-    at: int,
-    count: int,
-    steps: list[tuple[int | None, Kind, list[int]]],
-    marks: list[int],
-) -> int:
+def _step(field: FlatField, entries: list[int]) -> _Step:
+    if field.null_branch is not None:
+        return 2 * field.null_branch, field.kind, entries
+    return None if field.kind in (Kind.STRING, Kind.BYTES) else (None, field.kind, entries)
+
+
+def _walk(content: bytes, at: int, count: int, steps: list[_Step], marks: list[int]) -> int:
     """Marks where each value begins, or for a map how many strings it has. Returns the end.
 
     This is the one loop that runs per value. All else is left to NumPy, checks included.
     """
-    mark, long, map_ = marks.append, Kind.LONG, Kind.MAP
-    for null_tag, kind, entries in itertools.chain.from_iterable(itertools.repeat(steps, count)):
-        if null_tag is not None:
-            tag = content[at]
-            at += 1
-            if tag == null_tag:
-                mark(_NULL)
-                continue
-            if tag != 2 - null_tag:
-                raise _NotFlatError
-        if kind is map_:
-            strings = 0
-            while run := content[at]:  # zigzag doubles the count, and an entry is two strings
-                if run & 0x81:
+    long, map_ = Kind.LONG, Kind.MAP
+    for step in steps * count:
+        if step:
+            null_tag, kind, entries = step
+            if null_tag is not None:
+                tag = content[at]
+                at += 1
+                if tag == null_tag:
+                    marks.append(_NULL)
+                    continue
+                if tag != 2 - null_tag:
                     raise _NotFlatError
+            if kind is long:
+                marks.append(at)
+                while content[at] > 0x7F:
+                    at += 1
                 at += 1
-                strings += run
-                for _ in range(run):
-                    entries.append(at)
-                    at = _end_of_bytes(content, at)
-            at += 1
-            mark(strings)
-            continue
-        mark(at)
-        if kind is long:
-            while content[at] > 0x7F:
+                continue
+            if kind is map_:
+                strings = 0
+                while run := content[at]:  # zigzag doubles the count, and an entry is two strings
+                    if run & 0x81:
+                        raise _NotFlatError
+                    at += 1
+                    strings += run
+                    for _ in range(run):
+                        entries.append(at)
+                        at = _end_of_bytes(content, at)
                 at += 1
-            at += 1
-        elif (size := content[at]) < 0x80:
-            at += 1 + (size >> 1)
+                marks.append(strings)
+                continue
+        marks.append(at)
+        if (size := content[at]) < 0x80:
+            at += _STRIDE[size]
         elif (high := content[at + 1]) < 0x80:
-            at += 2 + ((size & 0x7F) >> 1) + (high << 6)
+            at += _STRIDE[size] + 64 * high
         else:
             at = _end_of_bytes(content, at)
     return at

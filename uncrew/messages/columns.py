@@ -7,6 +7,7 @@ exactly what that would.
 import binascii
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from types import NoneType
 from typing import Any
 
@@ -26,7 +27,6 @@ _JSON_TYPES = {
 # So few dicts stay in the processor's cache, and never wake the garbage collector.
 _ALIVE_AT_ONCE = 128
 _NOT_PLAIN = {"message", "received_messages", "reason"}
-_RFC_3339 = r"^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d{1,6})?Z$"
 
 
 def names_of(keys: Sequence[str]) -> dict[str, str] | None:
@@ -49,7 +49,7 @@ def batch_of_json(records: Iterator[Any]) -> MessageBatch | None:
             elif name == "attributes":
                 column += [record.get(key) or None for record in some]
             else:
-                column += [record.get(key) for record in some]
+                column += map(dict.get, some, itertools.repeat(key))
     if not values["data"] or not set(map(type, values["attributes"])) <= {dict, NoneType}:
         return None
     try:
@@ -91,17 +91,11 @@ def _micros(times: pa.Array, nanos_per_tick: int | None) -> pa.Array:
     micros = None
     if times.type == pa.int64() and nanos_per_tick == 1000:
         micros = times
-    elif times.type == pa.string() and _all(pc.match_substring_regex(times, _RFC_3339)):
-        try:
+    elif times.type == pa.string():
+        with suppress(pa.ArrowInvalid):
             micros = times.cast(pa.timestamp("us", "UTC")).cast(pa.int64())
-        except pa.ArrowInvalid:
-            micros = None
-    if micros is not None and _all(
-        pc.and_(pc.greater_equal(micros, EARLIEST_MICROS), pc.less_equal(micros, LATEST_MICROS))
-    ):
-        return micros
+    if micros is not None:
+        extremes = pc.min_max(micros).as_py().values()
+        if all(EARLIEST_MICROS <= (extreme or 0) <= LATEST_MICROS for extreme in extremes):
+            return micros
     return pa.array([micros_of(time, nanos_per_tick) for time in times.to_pylist()], pa.int64())
-
-
-def _all(flags: pa.Array) -> bool:
-    return bool(pc.all(flags, min_count=0).as_py())

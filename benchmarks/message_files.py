@@ -1,0 +1,76 @@
+"""CPU per message to read and write message files, beside fastavro and the standard library."""
+
+import argparse
+import base64
+import io
+import json
+import statistics
+import tempfile
+import time
+from dataclasses import replace
+from pathlib import Path
+
+import fastavro
+
+from schemas.avro import MESSAGE_RECORD
+from tests.support.message_files import avro_record, sort_out
+from tests.support.offline import go_offline
+from uncrew.messages.avro import encode_avro
+from uncrew.messages.files import read_files, write_messages
+from uncrew.messages.message import MessageBatch
+from uncrew.simulate import uplink
+from uncrew.simulate.fleet import Fleet
+
+
+def main(argv: list[str]) -> int:
+    go_offline()
+    parser = argparse.ArgumentParser(prog="message_files", description=__doc__)
+    parser.add_argument("--rounds", type=int, default=7)
+    rounds = parser.parse_args(argv).rounds
+    sent = uplink.messages(Fleet(drones=20, duration_s=300, rate_hz=10))
+    messages = [replace(m, message_id=str(10**15 + n)) for n, m in enumerate(sent)]
+    batch, records = MessageBatch.of(messages), list(map(avro_record, messages))
+    with tempfile.TemporaryDirectory() as folder:
+        avro, jsonl = Path(folder, "m.avro"), Path(folder, "m.jsonl")
+        for path in (avro, jsonl):
+            write_messages(str(path), messages)
+            if sort_out(read_files([str(path)])) != (messages, []):
+                print(f"{path.name} did not read back as it was written")
+                return 1
+        contests = {
+            "read Avro, against fastavro": (lambda: _ours(avro), lambda: _fastavro(avro)),
+            "read JSON Lines, against json": (lambda: _ours(jsonl), lambda: _json(jsonl)),
+            "write Avro, against fastavro": (lambda: encode_avro(batch), lambda: _write(records)),
+        }
+        print(f"{len(messages):,} messages; median microseconds of CPU for each")
+        for name, pair in contests.items():
+            taken = zip(
+                *([_cpu_seconds(work) for work in pair] for _ in range(rounds)), strict=True
+            )
+            ours, theirs = (statistics.median(each) / len(messages) * 1e6 for each in taken)
+            print(f"{name:32}{ours:6.2f}{theirs:7.2f}{theirs / ours:6.1f} times")
+    return 0
+
+
+def _cpu_seconds(work):
+    start = time.process_time()
+    work()
+    return time.process_time() - start
+
+
+def _ours(path):
+    return sum(map(len, read_files([str(path)])))
+
+
+def _fastavro(path):
+    with path.open("rb") as file:
+        return sum(1 for _ in fastavro.reader(file))
+
+
+def _json(path):
+    with path.open() as file:
+        return sum(len(base64.b64decode(json.loads(line)["data"])) for line in file)
+
+
+def _write(records):
+    fastavro.writer(io.BytesIO(), MESSAGE_RECORD, records, "deflate", codec_compression_level=1)
