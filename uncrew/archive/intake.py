@@ -3,6 +3,7 @@
 import logging
 import time
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 
 from uncrew.archive.journal import Heartbeat, Journal, Segment
 from uncrew.archive.windows import Schedule
@@ -19,6 +20,13 @@ _HEARTBEAT_SECONDS = 30
 _LONGEST_TIME_TO_WRITE = 600
 # A mark without its segment may belong to a live writer for as long as one write can take.
 _ABANDONED_AFTER_SECONDS = 3600
+# So a writer gives a mark up well before another reader may take it for abandoned.
+_RETRIED_FOR_SECONDS = 600
+
+
+def time_to_write(schedule: Schedule) -> int:
+    """Returns the seconds after falling due by which a segment should be settled."""
+    return min(max(schedule.window, 30), _LONGEST_TIME_TO_WRITE)
 
 
 class JournalIntake:
@@ -28,19 +36,24 @@ class JournalIntake:
         self._journal = Journal(store)
         self._schedule = schedule
         self._shard = shard
-        self._time_to_write = min(max(schedule.window, 30), _LONGEST_TIME_TO_WRITE)
+        self._time_to_write = time_to_write(schedule)
         self._attempt: tuple[MessageBatch, Segment] | None = None
         self._fed_again: dict[Segment, float] = {}
         self._next_search = time.time() + self._time_to_write / 4
         self._last_beat = 0.0
 
     def store(self, batch: MessageBatch) -> Delivery:
+        now = time.time()
         # A retry keeps its segment, or each failure would leave a mark behind.
-        if self._attempt is None or self._attempt[0] is not batch:
-            self._attempt = batch, Segment.new(time.time(), self._shard.index)
-        segment = self._attempt[1]
+        tried, segment = self._attempt or (None, None)
+        if not segment or tried is not batch or segment.written_at < now - _RETRIED_FOR_SECONDS:
+            segment = Segment.new(now, self._shard.index)
+        self._attempt = batch, segment
         self._journal.append(segment, batch)
         self._attempt = None
+        # A reader with a backlog is never idle enough to say that it pulled.
+        with suppress(UncrewError):
+            self.note_pull(now)
         return Delivery(batch, segment=segment.id)
 
     def unfinished(self, since: float) -> Iterator[Delivery]:
@@ -58,8 +71,8 @@ class JournalIntake:
 
     def note_pull(self, when: float) -> None:
         if when - self._last_beat >= _HEARTBEAT_SECONDS:
-            heartbeat = Heartbeat(when, self._schedule.window, self._schedule.grace)
-            self._journal.beat(self._shard.index, heartbeat)
+            window, grace, shard = self._schedule.window, self._schedule.grace, self._shard
+            self._journal.beat(Heartbeat(when, window, grace, shard.index, shard.count))
             self._last_beat = when
 
     def _pending(self) -> list[Segment]:

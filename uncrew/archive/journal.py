@@ -11,15 +11,22 @@ import secrets
 from dataclasses import asdict, dataclass
 from typing import Self
 
-from uncrew.errors import NotFoundError
+from uncrew.errors import NotFoundError, UncrewError
 from uncrew.messages.avro import decode_avro, encode_avro
 from uncrew.messages.message import MessageBatch
 from uncrew.storage.base import Store
 from uncrew.times import NANOS_PER_SECOND, parse_time, to_datetime
 
+RAW = "raw"
+
 _PENDING = "state/pending/"
 _HEARTBEATS = "state/readers/"
+_HEARTBEAT = re.compile(rf"{_HEARTBEATS}\d+\.json")
 _SEGMENT = re.compile(r"(\d{8}T\d{6}\.\d{6}Z)-(\d+)-[0-9a-f]+")
+
+
+class DamagedSegmentError(UncrewError):
+    """A segment cannot be decoded."""
 
 
 @dataclass(frozen=True, order=True)
@@ -32,6 +39,17 @@ class Segment:
     def new(cls, now: float, shard: int) -> Self:
         written = to_datetime(round(now * NANOS_PER_SECOND))
         return cls(f"{written:%Y%m%dT%H%M%S.%fZ}-{shard:03d}-{secrets.token_hex(4)}")
+
+    @classmethod
+    def parse(cls, text: str) -> Self | None:
+        """Returns None for what is not a segment's id."""
+        if not (match := _SEGMENT.fullmatch(text)):
+            return None
+        try:
+            parse_time(match[1])
+        except ValueError:
+            return None
+        return cls(text)
 
     @property
     def written_at(self) -> float:
@@ -47,16 +65,18 @@ class Segment:
 
     @property
     def name(self) -> str:
-        return f"raw/{self.day_folder}/{self.id}.avro"
+        return f"{RAW}/{self.day_folder}/{self.id}.avro"
 
 
 @dataclass(frozen=True)
 class Heartbeat:
-    """What a reader last said of itself. Times and lengths are seconds."""
+    """What a reader last said of itself and of its job. Times and lengths are seconds."""
 
     pulled_at: float
     window: int
     grace: int
+    shard: int = 0
+    shards: int = 1
 
 
 class Journal:
@@ -71,9 +91,17 @@ class Journal:
     def read(self, segment: Segment) -> MessageBatch | None:
         """Returns None if its writer got no further than the mark, and so acknowledged nothing."""
         try:
-            return decode_avro(self._store.read(segment.name))
+            content = self._store.read(segment.name)
         except NotFoundError:
             return None
+        try:
+            return decode_avro(content)
+        except UncrewError as error:
+            raise DamagedSegmentError(str(error)) from error
+
+    def has(self, segment: Segment) -> bool:
+        """Tells whether its writer got further than the mark, without reading it."""
+        return bool(self._store.files(segment.name))
 
     def settle(self, segment: Segment) -> None:
         self._store.delete(_PENDING + segment.id)
@@ -81,14 +109,27 @@ class Journal:
     def pending(self) -> list[Segment]:
         """Lists the segments that are not settled, oldest first."""
         ids = (entry.name.removeprefix(_PENDING) for entry in self._store.files(_PENDING))
-        return [Segment(one) for one in ids if _SEGMENT.fullmatch(one)]
+        return [segment for segment in map(Segment.parse, ids) if segment]
 
-    def beat(self, shard: int, heartbeat: Heartbeat) -> None:
-        self._store.replace(
-            f"{_HEARTBEATS}{shard:03d}.json", json.dumps(asdict(heartbeat)).encode()
-        )
+    def beat(self, heartbeat: Heartbeat) -> None:
+        name = f"{_HEARTBEATS}{heartbeat.shard:03d}.json"
+        self._store.replace(name, json.dumps(asdict(heartbeat)).encode())
 
     def heartbeats(self) -> list[Heartbeat]:
-        """Returns the latest of each shard that ever read into this archive."""
-        entries = self._store.files(_HEARTBEATS)
-        return [Heartbeat(**json.loads(self._store.read(entry.name))) for entry in entries]
+        """Returns the latest of each shard of the job that pulled last, oldest first."""
+        names = (entry.name for entry in self._store.files(_HEARTBEATS))
+        beats = [self._heartbeat(name) for name in names if _HEARTBEAT.fullmatch(name)]
+        beats.sort(key=lambda beat: beat.pulled_at)
+        # An earlier job may have had more shards, which have been silent ever since.
+        return [beat for beat in beats if beat.shard < beats[-1].shards]
+
+    def _heartbeat(self, name: str) -> Heartbeat:
+        try:
+            said = json.loads(self._store.read(name))
+            counts = (int(said[key]) for key in ("window", "grace", "shard", "shards"))
+            return Heartbeat(float(said["pulled_at"]), *counts)
+        except (ValueError, KeyError, TypeError):
+            raise UncrewError(
+                f"{self._store.url}/{name} is damaged; delete it, and a running archiver writes "
+                "it again"
+            ) from None

@@ -1,0 +1,116 @@
+"""`uncrew verify`"""
+
+import itertools
+import json
+import math
+import os
+import sys
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict
+from datetime import UTC, datetime
+
+from pipelines.options import OptionParser
+from uncrew.archive.archive import Archive
+from uncrew.times import parse_time
+from uncrew.verify.advice import restore_script
+from uncrew.verify.check import verify
+from uncrew.verify.listing import Days
+from uncrew.verify.report import Gap, Report, counted
+
+_DESCRIPTION = """Check that an archive's files are whole and in order, that its trees agree, and
+that every message in raw/ is accounted for, once. It changes nothing, and may run beside an
+archiver. The exit status is 0 for a sound archive, and 3 for a damaged one."""
+_DAMAGED = 3
+_LINES_SHOWN, _GAPS_IN_A_LINE = 50, 5
+
+
+def main(argv: Sequence[str]) -> int:
+    parser = OptionParser("verify", _DESCRIPTION)
+    parser.option("archive", "a folder or gs://bucket/prefix", required=True)
+    parser.option("start", "only from this UTC day on", parse=parse_time, metavar="DATE")
+    parser.option("end", "only before this UTC day", parse=parse_time, metavar="DATE")
+    parser.flag("json", "print one JSON object")
+    options = parser.read(argv)
+    is_bounded = options.start is not None and options.end is not None
+    parser.require(
+        not is_bounded or options.start < options.end,
+        "--start must be before --end, which is not included",
+    )
+    parser.check()
+
+    archive = Archive.open(options.archive)
+    progress = _Progress()
+    try:
+        report = verify(archive, Days(options.start, options.end), progress.show)
+    finally:
+        progress.clear()
+    script = restore_script(report, archive, datetime.now(UTC))
+    if options.json:
+        fields = {name: value for name, value in asdict(report).items() if name != "restore_from"}
+        print(json.dumps({"ok": not report.damage, **fields, "restore": script}))
+    else:
+        # A file's name need not be UTF-8, and the script must give it as it is.
+        sys.stdout.buffer.write(os.fsencode("\n".join(_as_text(report, script)) + "\n"))
+    return _DAMAGED if report.damage else 0
+
+
+def _as_text(report: Report, script: Sequence[str]) -> Iterator[str]:
+    by_counter = itertools.groupby(report.gaps, lambda g: (g.uav_id, g.flight_id, g.origin_service))
+    yield from _section(
+        "Sequence numbers that were never delivered (this is no damage):",
+        [_gap_line(list(gaps)) for _, gaps in by_counter],
+    )
+    yield from _section(
+        "Damage:", [f"{one.name}: {one.fault}: {one.detail}" for one in report.damage]
+    )
+    if script:
+        yield from ("To restore, run this, and then verify again:", "", *script, "")
+    verdict = f"DAMAGED, {counted(len(report.damage), 'finding')}" if report.damage else "ok"
+    waiting = f", of which {report.waiting:,} in open windows" * (report.waiting > 0)
+    yield (
+        f"{verdict}: checked {counted(report.events, 'event')} in {counted(report.files, 'file')}, "
+        f"and {counted(report.messages, 'message')} in raw/{waiting}"
+    )
+
+
+def _section(heading: str, lines: Sequence[str]) -> Iterator[str]:
+    if lines:
+        yield heading
+        yield from (f"  {_printable(line)}" for line in lines[:_LINES_SHOWN])
+        if len(lines) > _LINES_SHOWN:
+            yield f"  and {len(lines) - _LINES_SHOWN:,} more, which --json lists"
+        yield ""
+
+
+def _gap_line(gaps: Sequence[Gap]) -> str:
+    first = gaps[0]
+    flight = "no flight" if first.flight_id is None else f"flight {first.flight_id}"
+    owner = ", ".join(filter(None, [f"drone {first.uav_id}", flight, first.origin_service]))
+    spans = [f"{g.first}" + f"-{g.last}" * (g.last > g.first) for g in gaps[:_GAPS_IN_A_LINE]]
+    total = sum(gap.last - gap.first + 1 for gap in gaps)
+    return f"{owner}: {', '.join(spans + ['...'] * (len(gaps) > len(spans)))} ({total:,} in all)"
+
+
+def _printable(text: str) -> str:
+    """Ids come from drones, and must not steer a terminal."""
+    return "".join(one if one.isprintable() else ascii(one)[1:-1] for one in text)
+
+
+class _Progress:
+    """Rewrites one line on a terminal, and elsewhere adds a line now and then."""
+
+    def __init__(self) -> None:
+        self._is_terminal = sys.stderr.isatty()
+        self._shown_at = -math.inf
+
+    def show(self, what: str, done: int, total: int) -> None:
+        if done == total or time.monotonic() > self._shown_at + (0.1 if self._is_terminal else 10):
+            self._shown_at = time.monotonic()
+            self.clear()
+            end = "" if self._is_terminal else "\n"
+            print(f"checked {done:,} of {total:,} {what}", end=end, file=sys.stderr, flush=True)
+
+    def clear(self) -> None:
+        if self._is_terminal:
+            print("\r\033[K", end="", file=sys.stderr, flush=True)

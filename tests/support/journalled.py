@@ -1,0 +1,35 @@
+"""Fills an archive as a streaming run does, `raw/` included, without Beam or a broker."""
+
+import pyarrow as pa
+
+from tests.support.events import NINE
+from uncrew.archive.archive import Archive
+from uncrew.archive.journal import Journal, Segment
+from uncrew.archive.layout import Tree
+from uncrew.archive.parcels import Parcel, Ticket, write_rejects
+from uncrew.archive.windows import Schedule
+from uncrew.archive.writer import write_events
+from uncrew.events.screening import screen
+from uncrew.messages.jsonl import reject_line
+from uncrew.messages.message import MessageBatch
+
+
+def journal(location, messages, *, at=NINE, trees=tuple(Tree), schema=None):
+    """Leaves the messages in a pending segment, which it returns."""
+    segment = Segment.new(at, 0)
+    store = Archive.prepare(str(location), trees, schema).store
+    Journal(store).append(segment, MessageBatch.of(messages))
+    return segment
+
+
+def deliver(location, messages, *, at=NINE, window=1800, trees=tuple(Tree), schema=None):
+    """Journals, writes and settles the messages, and returns their segment."""
+    segment = journal(location, messages, at=at, trees=trees, schema=schema)
+    archive = Archive.prepare(str(location), trees, schema)
+    events, rejects = screen(MessageBatch.of(messages), archive.schema)
+    write_events(pa.Table.from_batches([events]), archive, Schedule(window, 0))
+    if rejects:
+        lines = b"".join(map(reject_line, rejects))
+        write_rejects([Parcel(0, 0, lines, Ticket(segment.id))], archive.store)
+    Journal(archive.store).settle(segment)
+    return segment

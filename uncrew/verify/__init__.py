@@ -1,0 +1,3 @@
+"""Checks an archive against its promises, without writing to it. Internal."""
+
+__all__: list[str] = []

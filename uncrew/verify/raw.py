@@ -1,0 +1,151 @@
+"""Reads `raw/`, to learn what the trees and `rejected/` must hold and what may still be open."""
+
+import itertools
+from collections.abc import Callable, Sequence
+from concurrent.futures import Executor, Future
+from functools import cached_property
+from pathlib import PurePosixPath
+
+import numpy as np
+import pyarrow as pa
+
+from uncrew.archive.archive import Archive
+from uncrew.archive.journal import RAW, DamagedSegmentError, Journal, Segment
+from uncrew.archive.parquet import from_parquet, to_parquet
+from uncrew.events.rows import to_rows
+from uncrew.events.schema import EventSchema, load_schema
+from uncrew.events.screening import screen
+from uncrew.messages.message import Message, MessageBatch
+from uncrew.retries import patiently
+from uncrew.times import NANOS_PER_SECOND, SECONDS_PER_DAY
+from uncrew.verify.fingerprints import is_among, traces_of
+from uncrew.verify.listing import Days, dated_files, day_of, in_lots, stray
+from uncrew.verify.owed import Owed
+from uncrew.verify.rejected import Rejected
+from uncrew.verify.report import Damage, Fault, counted
+from uncrew.verify.sequences import Sequences
+
+
+class RawCheck:
+    """Run it before the trees are listed.
+
+    A segment is marked pending before it is written. So one that is listed first and then found
+    unmarked was settled, and whatever is listed after that holds all of its messages.
+
+    Attributes:
+        days_to_restore: The days of arrival of the rejects that are missing.
+    """
+
+    def __init__(self, archive: Archive, days: Days, owed: Owed, sequences: Sequences) -> None:
+        self.damage: list[Damage] = []
+        self.days_to_restore: set[int] = set()
+        self.segments = self.messages = self.waiting = 0
+        self._archive, self._days, self._owed, self._sequences = archive, days, owed, sequences
+        self._sizes: dict[Segment, int] = {}
+        for entry in dated_files(archive.store, RAW, days):
+            segment = Segment.parse(PurePosixPath(entry.name).stem)
+            if segment and segment.name == entry.name:
+                self._sizes[segment] = entry.size
+            else:
+                self.damage.append(stray(entry.name))
+        self._journal = Journal(archive.store)
+        self._pending = set(patiently(self._journal.pending))
+        self._rejected = Rejected(archive.store, days)
+        self.damage += self._rejected.damage
+
+    def run(self, pool: Executor, progress: Callable[[int, int], None]) -> None:
+        for _, alike in itertools.groupby(self._sizes.items(), lambda it: self._kind_of(it[0])):
+            for lot in in_lots(alike):
+                self._check(lot, [pool.submit(patiently, self._journal.read, one) for one in lot])
+                self.segments += len(lot)
+                progress(self.segments, len(self._sizes))
+
+    def _kind_of(self, segment: Segment) -> tuple[int, bool]:
+        return day_of(segment.day_folder) or 0, segment in self._pending
+
+    def _check(self, lot: Sequence[Segment], reads: Sequence[Future[MessageBatch | None]]) -> None:
+        schema = self._archive.schema
+        day, is_pending = self._kind_of(lot[0])
+        events, parts = [], []
+        for segment, read in zip(lot, reads, strict=True):
+            try:
+                batch = read.result() or MessageBatch.of([])
+            except DamagedSegmentError as error:
+                fate = "were not all archived yet" if is_pending else "had been archived"
+                detail = f"{error}; its messages {fate}"
+                self.damage.append(Damage(segment.name, Fault.DAMAGED_SEGMENT, detail))
+                continue
+            self.messages += len(batch)
+            self.waiting += len(batch) * is_pending
+            accepted, rejects = screen(batch, schema)
+            events.append(accepted)
+            if not is_pending:
+                parts += self._check_rejects(segment, day, [reject.message for reject in rejects])
+        if not events:
+            return
+        rows = pa.concat_batches([to_rows(pa.concat_batches(events), schema), *parts])
+        if len(rows):
+            traces = traces_of(rows, day, schema)
+            self._sequences.add(self._within_days(rows, traces["instant"]))
+            if not is_pending:
+                self._owed.add(rows["uav_id"], traces)
+
+    def _check_rejects(
+        self, segment: Segment, day: int, messages: Sequence[Message]
+    ) -> list[pa.RecordBatch]:
+        """Returns as rows those that an earlier schema, which knew less, found no fault with."""
+        unseen = self._rejected.lacks(segment, messages)
+        parts = []
+        for earlier in self._earlier_schemas if unseen else ():
+            accepted, rejects = screen(MessageBatch.of(unseen), earlier)
+            if len(accepted):
+                stored = to_parquet(to_rows(accepted, earlier), earlier)
+                parts.append(from_parquet(stored, self._archive.schema))
+            if not (unseen := [reject.message for reject in rejects]):
+                break
+        if unseen:
+            detail = f"rejected/ lacks {counted(len(unseen), 'unusable message')} of this segment"
+            self.damage.append(Damage(segment.name, Fault.MISSING_REJECTS, detail))
+            self.days_to_restore.add(day)
+        return parts
+
+    @cached_property
+    def _earlier_schemas(self) -> list[EventSchema]:
+        store = self._archive.store
+        names = [one.name for one in store.files("meta/schemas/") if one.name.endswith(".binpb")]
+        return [load_schema(store.read(name)) for name in reversed(names[:-1])]
+
+    def _within_days(self, rows: pa.RecordBatch, instants: np.ndarray) -> pa.RecordBatch:
+        days = instants // (SECONDS_PER_DAY * NANOS_PER_SECOND)
+        outside = [day for day in np.unique(days).tolist() if day not in self._days]
+        return rows.filter(~np.isin(days, outside)) if outside else rows
+
+
+class OpenEvents:
+    """The events that a writer, live or killed, may have put in one tree and not yet the other."""
+
+    def __init__(self, archive: Archive) -> None:
+        self._journal = Journal(archive.store)
+        self._schema = archive.schema
+        self._prints: dict[Segment, np.ndarray] = {}
+        self._sorted = np.empty(0, np.uint64)
+
+    def among(self, prints: np.ndarray) -> np.ndarray:
+        """Tells which of them are in a segment that is pending now."""
+        pending = patiently(self._journal.pending)
+        if pending != list(self._prints):
+            known = ((one, self._prints.get(one)) for one in pending)
+            found = ((one, self._read(one) if old is None else old) for one, old in known)
+            self._prints = {one: own for one, own in found if own is not None}
+            self._sorted = np.sort(np.concatenate([np.empty(0, np.uint64), *self._prints.values()]))
+        return is_among(prints, self._sorted)
+
+    def _read(self, segment: Segment) -> np.ndarray | None:
+        try:
+            batch = patiently(self._journal.read, segment)
+        except DamagedSegmentError:  # RawCheck reports it
+            return np.empty(0, np.uint64)
+        if batch is None:
+            return None
+        rows = to_rows(screen(batch, self._schema).events, self._schema)
+        return traces_of(rows, 0, self._schema)["print"].copy()
