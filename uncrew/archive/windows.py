@@ -56,7 +56,8 @@ class Schedule:
 
     def on_time(self, nanos: np.ndarray) -> np.ndarray:
         """Returns the second at which each event's own window closes."""
-        return self.window_starts(nanos) + (self.window + self.grace)
+        closes: np.ndarray = self.window_starts(nanos) + (self.window + self.grace)
+        return closes
 
     def due(self, nanos: np.ndarray, arrival: float, now: float) -> tuple[np.ndarray, int]:
         """Returns the second at which each event is to be written, and how many are not on time.

@@ -1,0 +1,1 @@
+"""Each does the archive's job its own way: `run(source, output)`."""

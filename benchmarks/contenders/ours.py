@@ -1,0 +1,39 @@
+"""This project's pipeline, with every promise switched on."""
+
+import threading
+import time
+from functools import partial
+
+import apache_beam as beam
+
+from benchmarks.contenders.job import Job, held_batches
+from pipelines import archive, launch
+from pipelines.archive_options import parse_options
+from transforms import metrics
+from uncrew.archive.archive import Archive
+from uncrew.messages.delivery import Delivery
+
+
+def from_memory(job: Job) -> None:
+    config = parse_options(["--input", job.source, "--output", job.output])
+    deliver = beam.FlatMap(lambda _: map(Delivery, held_batches(job.source)))
+    source = beam.Impulse() | deliver.with_output_types(Delivery)
+    opened = Archive.prepare(job.output)
+    graph = partial(archive.build, read=source, archive=opened, config=config, writers=1)
+    launch.run(graph, config.launch, streaming=False)
+
+
+def from_avro(job: Job) -> None:
+    archive.run(parse_options(["--input", job.source, "--output", job.output]))
+
+
+def live(job: Job) -> None:
+    stop, before = threading.Event(), metrics.in_this_process["read"]
+
+    def stop_when_all_is_read() -> None:
+        while metrics.in_this_process["read"] - before < job.messages:
+            time.sleep(0.05)
+        stop.set()
+
+    threading.Thread(target=stop_when_all_is_read, daemon=True).start()
+    archive.run(parse_options(["--subscription", job.source, "--output", job.output]), stop)

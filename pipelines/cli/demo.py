@@ -1,0 +1,163 @@
+"""Flies a simulated fleet through a local broker into an archive and an airspace mirror."""
+
+import os
+import shlex
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from pipelines.options import OptionParser
+from uncrew.airspace.query import find_airspaces
+from uncrew.archive.archive import Archive
+from uncrew.archive.layout import Tree
+from uncrew.archive.query import read
+from uncrew.broker.server import Broker
+from uncrew.errors import UncrewError
+from uncrew.pubsub.clients import open_channel, publisher_client
+from uncrew.simulate.airspace import expected_table
+from uncrew.simulate.audit import sent_events, stored_events, stored_rejects
+from uncrew.simulate.fleet import Fleet
+from uncrew.simulate.live import fly
+from uncrew.simulate.surroundings import airspace_around
+from uncrew.simulate.uplink import Kind
+
+_PROJECT = "demo"
+_DRONES, _FLYING_SECONDS, _AIRSPACE_CHANGES = 6, 25, 20
+_SHORT_WINDOWS = ("--window", "5s", "--grace", "3s", "--discovery_interval", "1s")
+_PATIENCE_SECONDS = 90
+
+
+def main(argv: Sequence[str]) -> int:
+    parser = OptionParser("demo", __doc__)
+    parser.option("output", "a folder that is new or empty", parse=_empty_folder, required=True)
+    folder: Path = parser.read(argv).output
+    parser.check()
+    archive, table = str(folder / "archive"), str(folder / "airspace.duckdb")
+
+    with Broker() as broker:
+        os.environ["PUBSUB_EMULATOR_HOST"] = broker.address
+        _say(f"A Pub/Sub broker is on {broker.address}. Starting the two streaming pipelines.")
+        with open_channel() as channel:
+            publisher_client(channel).create_topic(
+                {
+                    "name": f"projects/{_PROJECT}/topics/airspace",
+                    "message_retention_duration": {"seconds": 3600},
+                }
+            )
+        with (
+            _pipeline("archive", "--output", archive, *_SHORT_WINDOWS) as archiver,
+            _pipeline("mirror", "--topic", "airspace", "--table", table) as mirrorer,
+        ):
+            _wait_until(lambda: archiver.is_set() and mirrorer.is_set())
+            checks = _fly_and_wait(archive, table)
+
+    _say("\nSent against stored:")
+    results = {text: holds() for text, holds in checks.items()}
+    for text, result in results.items():
+        _say(f"  {'ok    ' if result else 'FAILED'}  {text}")
+    if not all(results.values()):
+        raise UncrewError(f"what is stored in {folder} is not what was sent")
+    _say_how_to_query(archive, table)
+    return 0
+
+
+def _fly_and_wait(location: str, table: str) -> dict[str, Callable[[], bool]]:
+    fleet = Fleet(
+        drones=_DRONES,
+        joiners=1,
+        duration_s=_FLYING_SECONDS,
+        rate_hz=10,
+        start_nanos=time.time_ns() // 1000 * 1000,
+        garbage=0.005,
+        straggler_delay_s=12,
+    )
+    changes = list(airspace_around(fleet, _AIRSPACE_CHANGES))
+    _say(
+        f"{_DRONES - 1} drones fly for {_FLYING_SECONDS} s and one more joins halfway. They send "
+        "out of order, with duplicates, stragglers and garbage."
+    )
+    sent = fly(fleet, _PROJECT, others=changes)
+    _say(f"All have landed, after {sent.total():,} messages. Waiting for the last window.")
+
+    archive, events, live = Archive.open(location), sent_events(fleet), expected_table(changes)
+    checks = {
+        f"{len(events):,} events, each once, in Parquet": lambda: (
+            stored_events(archive, Tree.PARQUET) == events
+        ),
+        f"{len(events):,} events, each once, in JSON": lambda: (
+            stored_events(archive, Tree.JSON) == events
+        ),
+        f"{sent[Kind.GARBAGE]} garbage messages in rejected/": lambda: (
+            stored_rejects(archive) == sent[Kind.GARBAGE]
+        ),
+        f"{len(live)} live airspaces, each at its newest version": lambda: (
+            live == {one.uuid: one.commit_version for one in find_airspaces(table)}
+        ),
+    }
+    _wait_until(lambda: all(holds() for holds in checks.values()))
+    return checks
+
+
+@contextmanager
+def _pipeline(command: str, *options: str) -> Iterator[threading.Event]:
+    """Runs a command as an operator would. The event is set once it is reading."""
+    arguments = [sys.executable, "-m", "pipelines.cli", command, "--project", _PROJECT, *options]
+    is_reading = threading.Event()
+    with subprocess.Popen(arguments, stderr=subprocess.PIPE, text=True) as process:
+
+        def relay() -> None:
+            for line in process.stderr or ():
+                _say(f"  {command:8}| {line.rstrip()}")
+                if "following" in line:
+                    is_reading.set()
+            is_reading.set()
+
+        relaying = threading.Thread(target=relay)
+        relaying.start()
+        try:
+            yield is_reading
+        finally:
+            process.terminate()
+            relaying.join()
+    if process.returncode:
+        raise UncrewError(f"`uncrew {command}` ended with status {process.returncode}")
+
+
+def _wait_until(condition: Callable[[], bool]) -> None:
+    give_up = time.monotonic() + _PATIENCE_SECONDS
+    while not condition() and time.monotonic() < give_up:
+        time.sleep(0.5)
+
+
+def _say_how_to_query(archive: str, table: str) -> None:
+    flight = read(archive, uav=Fleet.uav_id(0), columns=["flight_id"])["flight_id"][0].as_py()
+    uncrew = shlex.quote(os.path.relpath(Path(sys.executable).with_name("uncrew")))
+    python = shlex.quote(os.path.relpath(sys.executable))
+    question = (
+        f"SELECT uav_id, count(*), max(altitude) FROM '{archive}/parquet/**/*.parquet' GROUP BY 1"
+    )
+    at = f"--archive {shlex.quote(archive)}"
+    _say(f"""
+The archive is in {archive} and the mirror in {table}. Try:
+  {uncrew} flights {at}
+  {uncrew} read {at} --flight {flight} | head
+  {uncrew} report {at} --flight {flight} --airspace {shlex.quote(table)}
+  {uncrew} airspace --table {shlex.quote(table)}
+  {uncrew} verify {at}
+  {python} -c "import duckdb; duckdb.sql(\\"{question}\\").show()\"""")
+
+
+def _empty_folder(text: str) -> Path:
+    folder = Path(text)
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise ValueError(f"{text} is not an empty folder")
+    return folder
+
+
+def _say(text: str) -> None:
+    sys.stdout.write(f"{text}\n")  # in one piece, since several threads speak
+    sys.stdout.flush()
