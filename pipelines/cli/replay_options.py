@@ -1,0 +1,32 @@
+"""The options that `follow` and `serve` share."""
+
+from argparse import Namespace
+
+from pipelines.options import OptionParser
+from uncrew.pubsub.sources import parse_project
+from uncrew.replay.pace import Pace
+from uncrew.times import parse_duration
+
+
+def add_replay_options(parser: OptionParser) -> None:
+    option = parser.option
+    option("project", "the project of the drones' topics", parse=parse_project, required=True)
+    option("archive", "a folder or gs://bucket/prefix", required=True)
+    option(
+        "delay",
+        "how long an event waits for earlier ones, so that they come in time order",
+        parse=parse_duration,
+        default=f"{Pace.delay}s",
+        metavar="DURATION",
+    )
+    option(
+        "idle_timeout",
+        "a flight that has not disarmed ends once its newest event is this old",
+        parse=parse_duration,
+        default=f"{Pace.idle_timeout // 60}m",
+        metavar="DURATION",
+    )
+
+
+def pace_of(options: Namespace) -> Pace:
+    return Pace(options.delay, options.idle_timeout)

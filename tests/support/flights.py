@@ -1,0 +1,35 @@
+"""Flights to follow, and a pace at which following them takes a moment."""
+
+import time
+
+from schemas.flight_log_pb2 import FlightLogEvent
+from uncrew.archive.archive import Archive
+from uncrew.archive.journal import Journal, Segment
+from uncrew.messages.message import MessageBatch
+from uncrew.replay.pace import Pace
+
+BRISK = Pace(delay=0.1, quiet=0.3, patience=0.8, settle=0.2)
+
+
+def flight(count=30, name="f1", *, ago=3600, disarms=True):
+    """Returns an arm, positions a millisecond apart and a disarm, numbered from 1."""
+    start = time.time_ns() - ago * 10**9
+    events = []
+    for number in range(1, count + 1):
+        event = FlightLogEvent(flight_id=name, sequence=number, origin_service="px4")
+        event.time.FromNanoseconds(start + number * 1_000_001)
+        if number == 1:
+            event.arm_request.SetInParent()
+        elif number == count and disarms:
+            event.disarm_request.SetInParent()
+        else:
+            event.position_6dof.position.latitude = 47 + number / 1e5
+        events.append(event)
+    return events
+
+
+def journal(folder, messages):
+    """Leaves messages as the archiver does once it has acknowledged them."""
+    segment = Segment.new(time.time(), 0)
+    Journal(Archive.prepare(str(folder)).store).append(segment, MessageBatch.of(messages))
+    return segment

@@ -1,0 +1,3 @@
+"""A whole flight, past or still in the air, joined from the archive and Pub/Sub. Internal."""
+
+__all__: list[str] = []

@@ -1,0 +1,92 @@
+"""Picks one flight's events out of messages or archived rows, in one form for both."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from uncrew.events.identity import Identity
+from uncrew.events.json_writing import to_lines
+from uncrew.events.restoring import identities_of
+from uncrew.events.rows import instants_of, to_rows
+from uncrew.events.schema import EventSchema
+from uncrew.events.screening import screen
+from uncrew.messages.ids import NIL_FLIGHT
+from uncrew.messages.message import MessageBatch
+
+# Gives each row as the bytes that a viewer is to get.
+Render = Callable[[pa.RecordBatch, EventSchema], list[bytes]]
+
+_CLOCK_AHEAD_SECONDS = 60
+
+
+class Place(NamedTuple):
+    """Sorts as the archive does, and is equal for the copies of one event."""
+
+    nanos: int
+    sequence: int
+    identity: Identity
+
+
+class Entry(NamedTuple):
+    """`published` is seconds since 1970, at the latest."""
+
+    place: Place
+    content: bytes
+    event_type: str
+    service: str
+    published: float
+
+
+class Heard(NamedTuple):
+    """The screened events of a batch, and when the last of it was published."""
+
+    events: pa.RecordBatch
+    published: float
+
+    @classmethod
+    def of(cls, batch: MessageBatch, schema: EventSchema) -> "Heard":
+        """Skips what is no event: keeping that is the archiver's job."""
+        micros = pc.max(batch.columns["publish_micros"]).as_py()
+        return cls(screen(batch, schema).events, micros / 1e6 if micros else time.time())
+
+
+@dataclass(frozen=True)
+class Picker:
+    uav: str
+    flight: str
+    schema: EventSchema
+    render: Render
+
+    def from_messages(self, heard: Heard) -> list[Entry]:
+        own = heard.events.filter(pc.equal(heard.events["uav"], self.uav))
+        if not len(own):
+            return []
+        rows = self._of_flight(to_rows(own, self.schema))
+        return self._entries(rows, np.full(len(rows), heard.published))
+
+    def from_rows(self, rows: pa.RecordBatch) -> list[Entry]:
+        """The archive keeps no time of publishing, so an event's own stands in, if it can."""
+        rows = self._of_flight(rows)
+        seconds = instants_of(rows) / 1e9
+        return self._entries(rows, seconds * (seconds < time.time() + _CLOCK_AHEAD_SECONDS))
+
+    def _of_flight(self, rows: pa.RecordBatch) -> pa.RecordBatch:
+        return rows.filter(pc.equal(rows["flight_id"].fill_null(NIL_FLIGHT), self.flight))
+
+    def _entries(self, rows: pa.RecordBatch, published: np.ndarray) -> list[Entry]:
+        if not len(rows):
+            return []
+        nanos, sequences = instants_of(rows).tolist(), rows["sequence"].to_pylist()
+        places = map(Place, nanos, sequences, identities_of(rows, self.schema))
+        texts = (rows[name].fill_null("").to_pylist() for name in ("event_type", "origin_service"))
+        return list(map(Entry, places, self.render(rows, self.schema), *texts, published.tolist()))
+
+
+def as_json_lines(rows: pa.RecordBatch, schema: EventSchema) -> list[bytes]:
+    lines: list[bytes] = to_lines(rows, schema).cast(pa.large_binary()).to_pylist()
+    return lines
