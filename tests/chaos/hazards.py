@@ -1,0 +1,73 @@
+"""What goes wrong for a while, besides the kills. Each lasts as long as its `with` block."""
+
+import signal
+from contextlib import contextmanager
+
+import grpc
+
+
+@contextmanager
+def broker_cut(network, _victims):
+    network.cable.cut()
+    yield
+    network.cable.mend()
+
+
+@contextmanager
+def broker_stalled(network, _victims):
+    network.cable.stall()
+    yield
+    network.cable.mend()
+
+
+@contextmanager
+def acks_dropped(network, _victims):
+    network.faults.drop("Acknowledge")
+    yield
+    network.faults.lift_all()
+
+
+@contextmanager
+def replies_lost(network, _victims):
+    for method in ("Pull", "Acknowledge", "CreateSubscription", "Seek"):
+        network.faults.lose_reply(method, times=3)
+    network.faults.fail("ListTopics", grpc.StatusCode.RESOURCE_EXHAUSTED, times=1)
+    yield
+    network.faults.lift_all()
+
+
+@contextmanager
+def writes_failing(_network, victims):
+    yield from _ordering(victims, "fail_writes", 0.25)
+
+
+@contextmanager
+def disk_full(_network, victims):
+    yield from _ordering(victims, "fill_disk", True)
+
+
+@contextmanager
+def archiver_frozen(_network, victims):
+    """It wakes with a listing of the archive that is out of date."""
+    victims[0].signal(signal.SIGSTOP)
+    yield
+    victims[0].signal(signal.SIGCONT)
+
+
+def _ordering(victims, order, value):
+    for victim in victims:
+        victim.order(order, value)
+    yield
+    for victim in victims:
+        victim.order(order, 0)
+
+
+HAZARDS = (
+    broker_cut,
+    broker_stalled,
+    acks_dropped,
+    replies_lost,
+    writes_failing,
+    disk_full,
+    archiver_frozen,
+)
