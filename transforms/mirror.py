@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterable, Iterator
+from itertools import chain, islice
 from typing import Any
 
 import apache_beam as beam
@@ -13,10 +14,13 @@ from uncrew.airspace.merging import merge
 from uncrew.airspace.receiver import EVERYTHING, Receipt, Receiver, Touched
 from uncrew.airspace.store import open_mirror
 from uncrew.messages.delivery import Delivery
+from uncrew.messages.message import Message
+from uncrew.messages.rejects import Reject
 from uncrew.retries import patiently
 
 # BigQuery allows a table 25 DML statements in 10 seconds. This makes it 5 at most.
-MERGE_EVERY_SECONDS = 2
+_MERGE_EVERY_SECONDS = 2
+_RECORDS_AT_ONCE = 1000
 
 coded(Receipt)
 coded(Touched)
@@ -50,7 +54,7 @@ class MergeChanges(beam.PTransform[Any, Any]):
     def expand(self, receipts: Any) -> Any:
         touched = receipts | "Count" >> beam.Map(_count)
         if self._streaming:
-            touched |= "Window" >> beam.WindowInto(FixedWindows(MERGE_EVERY_SECONDS))
+            touched |= "Window" >> beam.WindowInto(FixedWindows(_MERGE_EVERY_SECONDS))
         return touched | "Gather" >> beam.GroupByKey() | "Merge" >> beam.ParDo(_Merge(self._table))
 
 
@@ -63,7 +67,9 @@ class _Append(beam.DoFn):
         self._receiver = Receiver(open_mirror(self._table), self._rejected)
 
     def process(self, delivery: Delivery) -> Iterator[Receipt]:
-        yield patiently(self._receiver.receive, [*delivery.messages, *delivery.unreadable])
+        records: Iterator[Message | Reject] = chain(delivery.messages, delivery.unreadable)
+        while some := list(islice(records, _RECORDS_AT_ONCE)):
+            yield patiently(self._receiver.receive, some)
 
 
 def _count(receipt: Receipt) -> tuple[int, Touched]:

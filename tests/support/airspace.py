@@ -2,6 +2,8 @@
 
 import csv
 import json
+import re
+from pathlib import Path
 
 import shapely
 
@@ -109,3 +111,11 @@ def assert_is_the_real_table(table, real_data):
     assert versions(table) == expected_real_versions(real_data)
     assert len(versions(table)) == 7032
     assert select(table, "SELECT uuid FROM {} WHERE geometry IS NULL") == []
+
+
+def documented_queries(store):
+    """The sample queries of the table's page that begin with a comment naming `store`."""
+    page = (Path(__file__).parents[2] / "docs/airspace.md").read_text()
+    queries = re.findall(rf"^-- {store}: .*?\n(.*?);$", page, re.MULTILINE | re.DOTALL)
+    assert queries
+    return queries

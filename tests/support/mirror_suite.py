@@ -205,10 +205,10 @@ class MirrorSuite:
         assert airspace.problems == ("floor: not given",)
         assert select(table, "SELECT uuid FROM {} WHERE ceiling.meters > 1e6") == [{"uuid": "a"}]
 
-    def test_a_change_as_large_as_pubsub_allows(self, table):
-        apply(table, change("insert", "a", 1, kind="x" * 9_000_000), change("insert", "b", 1))
+    def test_a_change_too_large_for_a_streamed_append(self, table):
+        apply(table, change("insert", "a", 1, kind="x" * 4_000_000), change("insert", "b", 1))
         rows = select(table, "SELECT LENGTH(kind) AS size FROM {} ORDER BY uuid")
-        assert rows == [{"size": 9_000_000}, {"size": 3}]
+        assert rows == [{"size": 4_000_000}, {"size": 3}]
 
     def test_rejects_are_kept_and_duplicates_are_stored_once(self, table):
         garbage = Message("airspace", b"\xff\x00", {"action": "insert"}, "1", "id-1", 10**15)

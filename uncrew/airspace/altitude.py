@@ -27,7 +27,7 @@ _VALUE = re.compile(
 )
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Altitude:
     """`value` and `unit` are as sent. `ref` is AGL, MSL, STD (a flight level) or else as sent.
 

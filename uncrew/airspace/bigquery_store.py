@@ -131,7 +131,9 @@ COMMIT TRANSACTION;"""
 
     def _load(self, table: Table, rows: list[Any]) -> None:
         """Takes a row that is too large to stream. A table has 1,500 such jobs a day."""
-        config = bigquery.LoadJobConfig(write_disposition="WRITE_APPEND", autodetect=False)
+        config = bigquery.LoadJobConfig(
+            create_disposition="CREATE_NEVER", write_disposition="WRITE_APPEND", autodetect=False
+        )
         name = self._name + table.suffix
         job = self._client.load_table_from_json(
             rows, name, job_config=config, timeout=_CALL_SECONDS

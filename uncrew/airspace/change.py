@@ -33,7 +33,7 @@ _INT64 = 2**63
 _DOCUMENT = re.compile(r"""["'\[]|\{\s*(?:\}|$|.*["':])""", re.DOTALL)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Change:
     """The fields are columns of the change log, where `metadata`, `schedule` and `extra` are JSON.
 

@@ -22,7 +22,7 @@ _WRITER_SETTINGS: dict[str, str | bool | int | float | list[str]] = {
     "threads": 2,
     "preserve_insertion_order": False,
 }
-_MEMORY_LIMIT = "350MB"
+_MEMORY_LIMIT = "256MB"
 
 _Edit = Callable[[duckdb.DuckDBPyConnection], None]
 

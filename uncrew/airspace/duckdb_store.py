@@ -49,7 +49,7 @@ _TYPES = {
 }
 _BULKY = ("wkt", "shape", "payload")  # each merge copies the file, so its size matters
 _ROWS_AT_ONCE = 2048
-_PAYLOAD_BYTES_AT_ONCE = 20_000_000
+_PAYLOAD_BYTES_AT_ONCE = 12_000_000
 
 
 class DuckDbStore:

@@ -16,6 +16,7 @@ _TOKEN = re.compile(r"""(?s)"(?:[^"\\]++|\\.)*+"?|'(?:[^'\\]++|\\.)*+'?|[\[\](){
 _NAMES = {"null": None, "true": True, "false": False}
 _LONGEST_INTEGER = 40
 
+_encoder = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"))
 _short = reprlib.Repr()
 _short.maxstring = _short.maxother = 80
 
@@ -30,7 +31,7 @@ def quoted(value: object) -> str:
 
 
 def to_json(value: object) -> str:
-    return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+    return _encoder.encode(value)
 
 
 def decode_text(data: bytes, problems: list[str]) -> str:

@@ -1,7 +1,6 @@
 """Changes and rejects as rows of their tables."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
 from datetime import datetime
 
 import pyarrow as pa
@@ -28,7 +27,9 @@ def arrow_schema(table: Table) -> pa.Schema:
 def change_rows(changes: Sequence[Change], received_at: datetime) -> pa.RecordBatch:
     rows = [
         {
-            **asdict(change),
+            **vars(change),
+            "floor": change.floor and vars(change.floor),
+            "ceiling": change.ceiling and vars(change.ceiling),
             "commit_timestamp": None
             if change.commit_nanos is None
             else change.commit_nanos // 1000,

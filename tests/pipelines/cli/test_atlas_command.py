@@ -1,0 +1,195 @@
+import json
+import signal
+import threading
+from decimal import Decimal
+from pathlib import Path
+
+import pyarrow as pa
+import pytest
+import shapely
+from deltalake import DeltaTable, write_deltalake
+
+from pipelines.cli import main
+from tests.support import pubsub
+from tests.support.airspace import airspace, apply, live, versions
+from tests.support.commands import eventually, running
+from tests.support.pubsub_faults import faulty_broker
+from uncrew.airspace import atlas
+from uncrew.airspace.checkpoint import CheckpointFile
+from uncrew.airspace.delta import AirspaceTable
+from uncrew.pubsub.outbox import Outbox
+
+FEED = {"delta.enableChangeDataFeed": "true"}
+
+
+@pytest.fixture(autouse=True)
+def in_a_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    # These commands run in the test's process, whose signals are not theirs.
+    monkeypatch.setattr("pipelines.cli.atlas.stop_on_signal", threading.Event)
+
+
+def write(uuids, mode="append", **fields):
+    rows = pa.Table.from_pylist([airspace(uuid, **fields) for uuid in uuids])
+    write_deltalake("delta", rows, mode=mode, configuration=FEED)
+
+
+def arguments(project):
+    topic = f"projects/{project}/topics/airspace"
+    return ["atlas", "--delta", "delta", "--topic", topic, "--checkpoint", "atlas.json"]
+
+
+def run_once(project, *more):
+    return main([*arguments(project), "--once", *more])
+
+
+def summary(messages):
+    return sorted(
+        (int(m.ordering_key), m.attributes["action"], json.loads(m.data)["uuid"]) for m in messages
+    )
+
+
+def content(rows):
+    return {
+        row["uuid"]: (
+            row["usage"],
+            row["metadata"],
+            row["ceiling"]["value"],
+            row.get("wkt") or row["geometry"],
+        )
+        for row in rows
+    }
+
+
+def delta_content():
+    return content(pa.table(DeltaTable("delta").scan()).to_pylist())
+
+
+def test_a_snapshot_and_then_each_kind_of_change(project, capsys):
+    write(["old"])
+    write(["a", "b", "c"], mode="overwrite")
+    assert run_once(project) == 0
+    table = DeltaTable("delta")
+    table.update({"usage": "'prohibited'"}, predicate="uuid = 'a'")
+    table.delete("uuid = 'b'")
+    table.update({"uuid": "'renamed'"}, predicate="uuid = 'c'")
+    write(["d"])
+    DeltaTable("delta").optimize.compact()
+    assert run_once(project) == run_once(project) == 0
+
+    messages = pubsub.retained(project, "airspace")
+    assert summary(messages) == [
+        *((1, "insert", uuid) for uuid in "abc"),
+        (2, "update", "a"),
+        (3, "delete", "b"),
+        (4, "delete", "c"),
+        (4, "update", "renamed"),
+        (5, "insert", "d"),
+    ]
+    [delete] = (message for message in messages if message.ordering_key == "3")
+    assert json.loads(delete.data) == {"uuid": "b"}
+    assert set(delete.attributes) == {"action", "commit_version", "commit_timestamp", "version"}
+    assert (
+        "inserts 1, updates 2, deletes 2; the checkpoint is at version 6" in capsys.readouterr().err
+    )
+    apply("mirror.duckdb", *messages)
+    assert content(live("mirror.duckdb").values()) == delta_content()
+    assert all(row["problems"] == [] for row in live("mirror.duckdb").values())
+
+
+def test_killed_midway_it_leaves_the_mirror_equal_to_the_table(monkeypatch):
+    def killed_while_publishing(broker):
+        before = Path("atlas.json").exists() and Path("atlas.json").read_text()
+        fault = broker.lose_reply("Publish")
+        with running(*arguments("fleet")) as worker:
+            eventually(lambda: fault.hits > 1)
+            worker.stop(signal.SIGKILL)
+        fault.lift()
+        assert before in (False, Path("atlas.json").read_text())
+
+    with faulty_broker(monkeypatch) as broker:
+        topic = pubsub.create_topic("fleet", "airspace")
+        write([f"u{n}" for n in range(1500)])
+        killed_while_publishing(broker)  # in the snapshot
+        assert 0 < len(set(summary(pubsub.retained("fleet", "airspace")))) < 1500
+        DeltaTable("delta").delete("uuid LIKE 'u1%'")
+        assert run_once("fleet") == 0
+
+        DeltaTable("delta").update({"usage": "'prohibited'"}, predicate="uuid LIKE 'u2%'")
+        write(["u1", "new"], usage="warning")
+        killed_while_publishing(broker)  # in the change feed
+        DeltaTable("delta").delete("uuid LIKE 'u22%' OR uuid = 'new'")
+
+        def is_equal():
+            return (
+                Path("m.duckdb").exists() and content(live("m.duckdb").values()) == delta_content()
+            )
+
+        with (
+            running(*arguments("fleet")) as worker,
+            running("mirror", "--topic", topic, "--table", "m.duckdb") as mirror,
+        ):
+            eventually(is_equal)
+            write(["u1", "u3", "last"], mode="overwrite", metadata={"name": "Anew"})
+            eventually(is_equal)
+            assert (worker.stop(), mirror.stop()) == (0, 0)
+    assert versions("m.duckdb") == [("last", 5), ("u1", 5), ("u3", 5)]
+
+
+def test_the_types_that_delta_tables_use(project):
+    columns = {
+        "UUID": ["a"],
+        "metadata": pa.array([[("icao", "KROW")]], pa.map_(pa.string(), pa.string())),
+        "floor": [{"value": Decimal("10.5"), "unit": "m", "ref": "AGL"}],
+        "ceiling": ['{"value": 400, "unit": "ft", "ref": "AGL"}'],
+        "schedule": ["By NOTAM"],
+        "geometry": [shapely.Point(8, 47).wkb],
+        "internal_note": ["not for consumers"],
+    }
+    write_deltalake("delta", pa.table(columns), configuration=FEED)
+    assert run_once(project) == 0
+    [message] = pubsub.retained(project, "airspace")
+    assert json.loads(message.data) == {
+        "uuid": "a",
+        "metadata": {"icao": "KROW"},
+        "floor": {"value": "10.5", "unit": "m", "ref": "AGL"},
+        "ceiling": {"value": 400, "unit": "ft", "ref": "AGL"},
+        "schedule": "By NOTAM",
+        "geometry": "POINT (8 47)",
+    }
+
+
+def test_a_row_too_large_for_pubsub_still_arrives(project):
+    write(["a"], metadata={"name": "x" * 11_000_000})
+    with Outbox(project) as outbox:
+        worker = atlas.AtlasWorker(AirspaceTable("delta"), "airspace", outbox, CheckpointFile("c"))
+        worker.catch_up(threading.Event())
+    [message] = pubsub.retained(project, "airspace")
+    assert json.loads(message.data) == airspace("a", metadata=None)
+
+
+def test_bad_input_gets_one_line(project, capsys):
+    def refusal(*more):
+        capsys.readouterr()
+        assert run_once(project, *more) == 1
+        return capsys.readouterr().err.splitlines()[-1]
+
+    assert "there is no Delta table at delta" in refusal()
+    write_deltalake("plain", pa.table({"uuid": ["a"]}))
+    assert "has no change feed" in refusal("--delta", "plain")
+    write_deltalake("keyless", pa.table({"id": ["a"]}), configuration=FEED)
+    assert "has no column uuid" in refusal("--delta", "keyless")
+
+    write(["a"])
+    Path("notes.txt").write_text("mine")
+    assert "is not a checkpoint of `uncrew atlas`" in refusal("--checkpoint", "notes.txt")
+    assert run_once(project) == 0
+    assert "another topic" in refusal("--topic", "projects/p/topics/other")
+    write_deltalake("other", pa.table({"uuid": ["a"]}), configuration=FEED)
+    assert "is not a checkpoint of other" in refusal("--delta", "other")
+
+    write(["b"])
+    write(["c"], mode="overwrite")
+    DeltaTable("delta").vacuum(0, dry_run=False, enforce_retention_duration=False)
+    assert "cannot read the changes from version 1" in refusal()
+    assert json.loads(Path("atlas.json").read_text())["version"] == 0
