@@ -26,6 +26,8 @@ from uncrew.pubsub.sources import Sources
 _WRITERS_PER_READER = 8
 # Below this, starting worker processes takes longer than the work.
 _LARGE_INPUT_BYTES = 24 * 2**20
+# A writer holds its share of a window in memory, and all of the input may be one window.
+_INPUT_BYTES_PER_WRITER = 48 * 2**20
 
 
 def build(
@@ -48,13 +50,16 @@ def build(
 
 def run(config: ArchiveConfig, stop: threading.Event | None = None) -> Counter[str] | None:
     """Checks sources and output first, so that a mistake fails here and not on a worker."""
-    return _stream(config, config.sources, stop) if config.sources else _batch(config)
+    if config.sources:
+        check_sources(config.sources)
+        return run_stream(config, config.sources, stop)
+    parts = plan_reads(config.inputs)
+    return run_batch(config, ReadMessageFiles(parts), sum(part.size for part in parts))
 
 
-def _stream(
+def run_stream(
     config: ArchiveConfig, sources: Sources, stop: threading.Event | None
 ) -> Counter[str] | None:
-    check_sources(sources)
     archive = Archive.prepare(config.output, config.trees, config.schema)
     writers = 1 if config.launch.is_local else config.shards * _WRITERS_PER_READER
     native = config.launch.is_dataflow
@@ -63,21 +68,22 @@ def _stream(
     return launch.run(graph, config.launch, streaming=True, stop=stop)
 
 
-def _batch(config: ArchiveConfig) -> Counter[str] | None:
-    parts = plan_reads(config.inputs)
+def run_batch(
+    config: ArchiveConfig, read: beam.PTransform[Any, Any], input_bytes: int
+) -> Counter[str] | None:
     archive = Archive.prepare(config.output, config.trees, config.schema)
-    is_large = sum(part.size for part in parts) >= _LARGE_INPUT_BYTES
+    is_local, is_large = config.launch.is_local, input_bytes >= _LARGE_INPUT_BYTES
     processes = usable_cores() if is_large else 1
-    workers = processes if config.launch.is_local else config.shards
-    # The local runner groups in memory, so it is given only references to a large input.
-    spills = is_large and config.launch.is_local
-    with tempfile.TemporaryDirectory(prefix="uncrew-") if spills else nullcontext() as folder:
+    workers = processes if is_local else config.shards
+    writers = max(workers * _WRITERS_PER_READER, input_bytes // _INPUT_BYTES_PER_WRITER)
+    # The local runner groups in memory, so it is given only references.
+    with tempfile.TemporaryDirectory(prefix="uncrew-") if is_local else nullcontext() as folder:
         graph = partial(
             build,
-            read=ReadMessageFiles(parts),
+            read=read,
             archive=archive,
             config=config,
-            writers=workers * _WRITERS_PER_READER if is_large else 1,
+            writers=writers if is_large else 1,
             spill_folder=folder,
         )
         return launch.run(graph, config.launch, streaming=False, processes=processes)

@@ -3,13 +3,11 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from types import SimpleNamespace
-from typing import Any
-from unittest import mock
 
-import grpc
 from apache_beam.options.pipeline_options import DirectOptions, PipelineOptions
 from apache_beam.runners.portability.fn_api_runner import FnApiRunner, worker_handlers
+
+from pipelines.loopback import serving_on_loopback
 
 
 def usable_cores() -> int:
@@ -25,14 +23,5 @@ def local_batch_runner(options: PipelineOptions, processes: int) -> Iterator[FnA
         "in_memory",
     ):
         direct.direct_num_workers, direct.direct_running_mode = processes, "multi_processing"
-    # Beam would offer its workers' control plane, which runs any code, on every interface.
-    loopback_grpc = SimpleNamespace(**{**vars(grpc), "server": _loopback_server})
-    with mock.patch.object(worker_handlers, "grpc", loopback_grpc):
+    with serving_on_loopback(worker_handlers):
         yield FnApiRunner()
-
-
-def _loopback_server(*args: Any, **kwargs: Any) -> grpc.Server:
-    server = grpc.server(*args, **kwargs)
-    bind = server.add_insecure_port
-    vars(server)["add_insecure_port"] = lambda address: bind(address.replace("[::]", "127.0.0.1"))
-    return server

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import accumulate
 from typing import Any
 
 import apache_beam as beam
@@ -13,6 +14,8 @@ from uncrew.messages.rejects import Reason
 
 _log = logging.getLogger(__name__)
 
+_BYTES_READ_TOGETHER = 4 * 2**20
+
 coded(FilePart)
 
 
@@ -21,7 +24,11 @@ class ReadMessageFiles(beam.PTransform[Any, Any]):
 
     def __init__(self, parts: Sequence[FilePart]) -> None:
         super().__init__()
-        self._numbered = list(enumerate(parts))
+        ends = accumulate(part.size for part in parts)
+        self._numbered = [
+            ((end - part.size) // _BYTES_READ_TOGETHER, part)
+            for end, part in zip(ends, parts, strict=True)
+        ]
 
     def expand(self, begin: Any) -> Any:
         parts = beam.Create(self._numbered, reshuffle=False).with_output_types(tuple[int, FilePart])

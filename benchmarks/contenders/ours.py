@@ -2,15 +2,13 @@
 
 import threading
 import time
-from functools import partial
 
 import apache_beam as beam
 
 from benchmarks.contenders.job import Job, held_batches
-from pipelines import archive, launch
+from pipelines import archive
 from pipelines.archive_options import parse_options
 from transforms import metrics
-from uncrew.archive.archive import Archive
 from uncrew.messages.delivery import Delivery
 
 
@@ -18,9 +16,7 @@ def from_memory(job: Job) -> None:
     config = parse_options(["--input", job.source, "--output", job.output])
     deliver = beam.FlatMap(lambda _: map(Delivery, held_batches(job.source)))
     source = beam.Impulse() | deliver.with_output_types(Delivery)
-    opened = Archive.prepare(job.output)
-    graph = partial(archive.build, read=source, archive=opened, config=config, writers=1)
-    launch.run(graph, config.launch, streaming=False)
+    archive.run_batch(config, source, input_bytes=0)  # in this process, which holds the input
 
 
 def from_avro(job: Job) -> None:

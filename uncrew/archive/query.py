@@ -6,7 +6,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass
 from datetime import date, datetime, time
-from typing import Any
 from urllib.parse import unquote
 
 import numpy as np
@@ -16,8 +15,8 @@ import pyarrow.compute as pc
 from uncrew.archive.archive import Archive
 from uncrew.archive.layout import NO_FLIGHT, Tree, WindowFile
 from uncrew.errors import NotFoundError, UsageError
-from uncrew.events.ordering import distinct_order
-from uncrew.events.restoring import identities_of
+from uncrew.events.ordering import Sent, distinct_order
+from uncrew.events.restoring import to_payloads
 from uncrew.events.rows import instants_of
 from uncrew.events.schema import EventSchema
 from uncrew.messages.ids import NIL_FLIGHT, uav_of
@@ -105,12 +104,13 @@ def merge(parts: Sequence[pa.RecordBatch], schema: EventSchema) -> pa.RecordBatc
     """Returns the distinct rows of all parts by time, sequence, drone and content."""
     rows = pa.concat_batches(parts)
 
-    def contents(tied: np.ndarray) -> list[tuple[Any, bytes]]:
-        return [(identity, b"") for identity in identities_of(rows.take(tied), schema)]
+    def sent_at(places: np.ndarray) -> list[Sent]:
+        tied = rows.take(places)
+        return [*zip(to_payloads(tied, schema), tied["flight_id"].to_pylist(), strict=True)]
 
     drones = pc.rank(rows["uav_id"], tiebreaker="dense").to_numpy()
     keys = [instants_of(rows), rows["sequence"].to_numpy(), drones]
-    return rows.take(distinct_order(keys, contents))
+    return rows.take(distinct_order(keys, sent_at, schema))
 
 
 def _overlapping(files: Iterable[WindowFile]) -> Iterator[list[WindowFile]]:

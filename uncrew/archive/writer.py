@@ -22,7 +22,7 @@ from uncrew.events.screening import payloads_of
 from uncrew.retries import patiently
 
 # Decoded events take ten times the room, so a large group is decoded a few drones at a time.
-_LOT_BYTES, _LARGEST_LOT_BYTES = 8 * 2**20, 512 * 2**20
+_LOT_BYTES, _LARGEST_LOT_BYTES = 2 * 2**20, 512 * 2**20
 # A write mostly waits, on a disk or on the network.
 _WRITES_AT_ONCE = 8
 

@@ -1,39 +1,39 @@
 """Puts events in the archive's order and drops their duplicates."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
 
-from uncrew.events.identity import identity_of
+from uncrew.events.identity import Identity, identity_of
 from uncrew.events.schema import EventSchema
 from uncrew.events.screening import payloads_of
 
-Contents = Callable[[np.ndarray], list[tuple[Any, bytes]]]
+# An event's bytes, and the flight that is named beside them.
+Sent = tuple[bytes, str | None]
 
 
 def order_events(events: pa.RecordBatch, schema: EventSchema) -> pa.RecordBatch:
     """Returns each event once, by drone, time, sequence and content."""
 
-    def contents(rows: np.ndarray) -> list[tuple[Any, bytes]]:
+    def sent_at(rows: np.ndarray) -> list[Sent]:
         tied = events.take(rows)
-        payloads, flights = payloads_of(tied).to_pylist(), tied["flight_attribute"].to_pylist()
-        sent = list(zip(payloads, flights, strict=True))
-        identities = {one: identity_of(*one, schema) for one in set(sent)}
-        return [(identities[one], one[0]) for one in sent]
+        return [
+            *zip(payloads_of(tied).to_pylist(), tied["flight_attribute"].to_pylist(), strict=True)
+        ]
 
     drones = events["uav"].dictionary_encode().indices
     keys = [column.to_numpy() for column in (drones, events["nanos"], events["sequence"])]
-    return events.take(distinct_order(keys, contents))
+    return events.take(distinct_order(keys, sent_at, schema))
 
 
-def distinct_order(keys: Sequence[np.ndarray], contents: Contents) -> np.ndarray:
+def distinct_order(
+    keys: Sequence[np.ndarray], sent_at: Callable[[np.ndarray], list[Sent]], schema: EventSchema
+) -> np.ndarray:
     """Returns the indices of the distinct rows, sorted by `keys` and then by identity.
 
-    `contents` gives the identity and the bytes of the rows it is asked for, which are only those
-    whose keys tie. Of rows with one identity, that with the least bytes stays, so that the order
-    of arrival leaves no trace.
+    Only the rows whose keys tie are looked into.
     """
     order = np.lexsort(keys[::-1])
     ties_previous = np.zeros(len(order), bool)
@@ -42,9 +42,20 @@ def distinct_order(keys: Sequence[np.ndarray], contents: Contents) -> np.ndarray
     if not len(places):
         return order
 
-    rows = order[places]
-    groups = np.cumsum(~ties_previous[places])
-    ranked = sorted(zip(groups.tolist(), contents(rows), rows.tolist(), strict=True))
-    order[places] = [row for _, _, row in ranked]
-    seen = [(group, identity) for group, (identity, _), _ in ranked]
-    return np.delete(order, [places[i] for i in range(1, len(seen)) if seen[i] == seen[i - 1]])
+    rows, sent = order[places].tolist(), sent_at(order[places])
+    kept = [-1] * len(places)
+    for first, end in pairwise([*np.flatnonzero(~ties_previous[places]).tolist(), len(places)]):
+        distinct = _by_identity(dict(zip(sent[first:end], rows[first:end], strict=True)), schema)
+        kept[first : first + len(distinct)] = distinct
+    order[places] = kept
+    return order[order >= 0]
+
+
+def _by_identity(row_of: dict[Sent, int], schema: EventSchema) -> list[int]:
+    """Of one event's encodings the least stays, so that the order of arrival leaves no trace."""
+    if len(row_of) == 1:
+        return [*row_of.values()]
+    chosen: dict[Identity, int] = {}
+    for sent in sorted(row_of, key=lambda one: one[0]):
+        chosen.setdefault(identity_of(*sent, schema), row_of[sent])
+    return [chosen[identity] for identity in sorted(chosen)]

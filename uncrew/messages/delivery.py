@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from uncrew.messages.message import MessageBatch
 from uncrew.messages.rejects import Reject
 
-_UNREADABLE_AT_ONCE, _UNREADABLE_BYTES_AT_ONCE = 10_000, 16 * 2**20
+_ENOUGH_BYTES = 4 * 2**20
 
 
 @dataclass(frozen=True)
@@ -25,16 +25,19 @@ class Delivery:
 
 
 def deliveries_of(items: Iterable[MessageBatch | Reject]) -> Iterator[Delivery]:
-    """Bundles what a file gives, so that a file full of bad lines is not an element a line."""
+    """Bundles what files give, so that neither a bad line nor a small file is an element."""
+    batches: list[MessageBatch] = []
     unreadable: list[Reject] = []
     size = 0
     for item in items:
         if isinstance(item, Reject):
             unreadable.append(item)
-            size += len(item.message.data)
-            if len(unreadable) < _UNREADABLE_AT_ONCE and size < _UNREADABLE_BYTES_AT_ONCE:
-                continue
-        yield Delivery(MessageBatch.of([]) if isinstance(item, Reject) else item, tuple(unreadable))
-        unreadable, size = [], 0
-    if unreadable:
-        yield Delivery(MessageBatch.of([]), tuple(unreadable))
+            size += len(item.message.data) + len(item.detail)
+        else:
+            batches.append(item)
+            size += item.columns.nbytes
+        if size >= _ENOUGH_BYTES:
+            yield Delivery(MessageBatch.concat(batches), tuple(unreadable))
+            batches, unreadable, size = [], [], 0
+    if batches or unreadable:
+        yield Delivery(MessageBatch.concat(batches), tuple(unreadable))

@@ -53,7 +53,10 @@ class MessageBatch:
 
     @classmethod
     def concat(cls, batches: Sequence["MessageBatch"]) -> Self:
-        return cls(pa.concat_batches([batch.columns for batch in batches]))
+        if not batches:
+            return cls.of([])
+        first, *rest = (batch.columns for batch in batches)
+        return cls(pa.concat_batches([first, *rest]) if rest else first)
 
     def take(self, indices: Sequence[int]) -> Self:
         return type(self)(self.columns.take(pa.array(indices, pa.int64())))

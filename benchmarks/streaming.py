@@ -1,0 +1,70 @@
+"""A streaming run's memory while it works off a large backlog, and how far its pulls lead."""
+
+import argparse
+import os
+import re
+import tempfile
+import time
+from dataclasses import replace
+from pathlib import Path
+
+from benchmarks import inputs
+from benchmarks.measure import print_table, resident_bytes
+from tests.support import pubsub
+from tests.support.commands import running
+from uncrew.broker.server import Broker
+from uncrew.messages.avro import decode_avro
+
+_PROJECT = "bench"
+_SAMPLE_SECONDS = 1
+_ROWS = 8
+
+
+def main(argv: list[str]) -> int:
+    parser = argparse.ArgumentParser("streaming", description=__doc__)
+    parser.add_argument("--copies", type=int, default=30, help="of ten drones' 200,000 events")
+    copies = parser.parse_args(argv).copies
+    originals = list(inputs.messages(drones=10, rate_hz=10, minutes=30))
+    events = len({message.data for message in originals}) * copies
+
+    with Broker() as broker, tempfile.TemporaryDirectory() as folder:
+        os.environ["PUBSUB_EMULATOR_HOST"] = broker.address
+        for copy in range(copies):
+            pubsub.publish(_PROJECT, (replace(m, topic=f"{m.topic}-{copy}") for m in originals))
+        samples = _watch(Path(folder), events)
+        stored = inputs.fingerprint(Path(folder))[0]
+
+    # Each row has the largest lead and memory of its stretch of time.
+    stretch = -(-len(samples) // _ROWS)
+    rows = [
+        [
+            f"{some[-1][0]:.0f}",
+            *(f"{max(column):,.0f}" for column in list(zip(*some, strict=True))[1:]),
+        ]
+        for some in (samples[first : first + stretch] for first in range(0, len(samples), stretch))
+    ]
+    header = ["seconds", "events written", "most messages waiting", "most MB"]
+    print_table(f"A backlog of {events:,} events on {10 * copies} topics", header, rows)
+    return stored != events
+
+
+def _watch(output: Path, events: int) -> list[tuple[float, int, int, float]]:
+    samples: list[tuple[float, int, int, float]] = []
+    journalled: dict[Path, int] = {}
+    began = time.monotonic()
+    with running("archive", "--project", _PROJECT, "--output", output) as archiver:
+        while not samples or samples[-1][1] < events:
+            if archiver.process.poll() is not None:
+                raise RuntimeError(archiver.output)
+            time.sleep(_SAMPLE_SECONDS)
+            for path in set(output.glob("raw/*/*")) - journalled.keys():
+                journalled[path] = len(decode_avro(path.read_bytes()))
+            closed = re.findall(
+                r"(\d+) events in \d+ files (\d+) dup", archiver.output.replace(",", "")
+            )
+            written, duplicates = (sum(int(counts[n]) for counts in closed) for n in (0, 1))
+            waiting = sum(journalled.values()) - written - duplicates
+            megabytes = resident_bytes(archiver.process.pid) / 2**20
+            samples.append((time.monotonic() - began, written, waiting, megabytes))
+        archiver.stop()
+    return samples
