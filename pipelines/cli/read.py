@@ -2,11 +2,13 @@
 
 import sys
 from collections.abc import Sequence
+from itertools import chain, islice
 
-from pipelines.options import OptionParser
+from pipelines.options import OptionParser, one_of
+from uncrew.analytics.columns import shortcomings
+from uncrew.analytics.export.formats import FORMATS
 from uncrew.archive.archive import Archive
 from uncrew.archive.query import Query, scan
-from uncrew.events.json_writing import join_lines, to_lines
 from uncrew.times import parse_time
 
 
@@ -22,13 +24,22 @@ def main(argv: Sequence[str]) -> int:
         metavar="TIME",
     )
     parser.option("end", "only before this time", parse=parse_time, metavar="TIME")
+    parser.option("format", ", ".join(FORMATS), parse=one_of(*FORMATS), default="jsonl")
     options = parser.read(argv)
+    chosen = FORMATS[options.format]
+    parser.require(
+        not (chosen.is_binary and sys.stdout.isatty()),
+        f"--format {options.format} is binary: redirect it to a file or a pipe",
+    )
     parser.require(options.flight or options.uav, "--flight or --uav is required")
     is_bounded = options.start is not None and options.end is not None
     parser.require(not is_bounded or options.start < options.end, "--start must be before --end")
     parser.check()
 
     archive = Archive.open(options.archive)
-    for rows in scan(archive, Query(options.flight, options.uav, options.start, options.end)):
-        sys.stdout.buffer.write(join_lines(to_lines(rows, archive.schema)))
+    for warning in shortcomings(archive.schema) if chosen.is_map else ():
+        print(f"warning: {warning}", file=sys.stderr)
+    batches = scan(archive, Query(options.flight, options.uav, options.start, options.end))
+    first = list(islice(batches, 1))  # so that an unknown flight fails before any header
+    chosen.write(chain(first, batches), archive.schema, sys.stdout.buffer)
     return 0

@@ -87,6 +87,8 @@ class Daily:
         flights = LargeFile(sinks[Table.FLIGHTS], FLIGHTS)
         crossings = LargeFile(sinks[Table.CROSSINGS], CROSSINGS)
         zones = self._history.during(day * DAY, (day + 2) * DAY) if self._history else None
+        if zones and not zones.any_stood(day * DAY, (day + 1) * DAY):
+            complain("no airspace", f"the mirror knows of no airspace on {date_of(day)}")
 
         for drone in filter(shard.holds, drones):
             if not (found := self._events.read(drone, day)):

@@ -1,0 +1,101 @@
+"""`uncrew report`"""
+
+import sys
+from argparse import Namespace
+from collections.abc import Sequence
+from pathlib import Path
+
+from pipelines.options import OptionParser
+from uncrew.airspace.query import doubts, read_history
+from uncrew.airspace.store import full_name
+from uncrew.analytics.columns import shortcomings
+from uncrew.analytics.flights import Flight
+from uncrew.analytics.listing import flight_at, flights_around, flights_named
+from uncrew.analytics.report.page import render
+from uncrew.analytics.zones import Zones
+from uncrew.archive.archive import Archive
+from uncrew.archive.layout import path_text
+from uncrew.storage.output import replacing
+from uncrew.times import format_time, parse_time, to_datetime
+
+_EARLIEST, _LATEST = 0, parse_time("2262-01-01")
+
+
+def main(argv: Sequence[str]) -> int:
+    options = _options(argv)
+    archive = Archive.open(options.archive)
+    warnings = shortcomings(archive.schema)
+    flight = _choose(archive, options, warnings)
+    zones = None
+    if options.airspace:
+        warnings += doubts(options.airspace, flight.end)
+        zones = Zones(read_history(options.airspace, flight.start, flight.end))
+    page = render(flight, archive.schema, zones, warnings).encode()
+
+    for warning in warnings:
+        print(f"warning: {warning}", file=sys.stderr)
+    if options.output == "-":
+        sys.stdout.buffer.write(page)
+        return 0
+    name = flight.flight_id or f"{flight.uav_id}-{to_datetime(flight.start):%Y%m%dT%H%M%SZ}"
+    output = options.output or f"report-{path_text(name)}.html"
+    with replacing(output) as file:
+        file.write(page)
+    print(f"wrote {output}", file=sys.stderr)
+    return 0
+
+
+def _options(argv: Sequence[str]) -> Namespace:
+    parser = OptionParser("report", "Draw a flight in one HTML file that works offline.")
+    option = parser.option
+    option("archive", "a folder or gs://bucket/prefix", required=True)
+    option("flight", "the flight's id")
+    option("uav", "the drone's id")
+    option("start", "when the flight starts, or any time during it", parse=_time, metavar="TIME")
+    option(
+        "airspace",
+        "the mirror to draw: project.dataset.table or FILE.duckdb",
+        parse=full_name,
+        metavar="TABLE",
+    )
+    option(
+        "output",
+        "a file, gs://bucket/name, or - for stdout (default: report-<flight>.html)",
+        parse=_file,
+        metavar="FILE",
+    )
+    options = parser.read(argv)
+    is_named = options.flight or (options.uav and options.start is not None)
+    parser.require(is_named, "--flight is required, or --uav with --start")
+    parser.check()
+    return options
+
+
+def _choose(archive: Archive, options: Namespace, warnings: list[str]) -> Flight:
+    if options.flight:
+        flights = flights_named(archive, options.flight, options.uav)
+    else:
+        flights = flights_around(archive, options.uav, options.start)
+    if options.start is not None:
+        return flight_at(flights, options.start)
+    flight = max(flights, key=lambda one: len(one.rows))
+    if len(flights) > 1:
+        warnings.append(
+            f"{len(flights)} flights have this id; this is the one with most events, from "
+            f"{format_time(flight.start)}, and --uav or --start picks another"
+        )
+    return flight
+
+
+def _time(text: str) -> int:
+    if not _EARLIEST <= (nanos := parse_time(text)) < _LATEST:
+        raise ValueError(f"{text!r} is outside 1970 to 2261")
+    return nanos
+
+
+def _file(text: str) -> str:
+    """The file is replaced by a rename, which must not happen to a folder or a device."""
+    path = Path(text)
+    if text.endswith("/") or text.startswith("/dev/") or (path.exists() and not path.is_file()):
+        raise ValueError(f"{text!r} is not a file; - is stdout")
+    return text

@@ -1,0 +1,128 @@
+"""Flights drawn in metres, and the tables under daily/ as a user's tools see them."""
+
+import math
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+from google.protobuf import descriptor_pb2
+
+from schemas.flight_log_pb2 import FlightLogEvent
+from tests.support.events import NINE, event, message
+from uncrew.analytics.daily import Daily
+from uncrew.analytics.flights import flights_of
+from uncrew.archive.archive import Archive
+from uncrew.events.ordering import order_events
+from uncrew.events.rows import to_rows
+from uncrew.events.schema import builtin_schema, load_schema
+from uncrew.events.screening import screen
+from uncrew.messages.message import MessageBatch
+
+TODAY = NINE // 86_400
+MIDNIGHT = 15 * 3600  # the next, in seconds after NINE
+HOME = (47.0, 8.0)
+HOSTILE = "=1+1</script></title><img src=x onerror=\"document.title='ran'\">]]>&amp;\x1b[2J\x00"
+
+
+def place(east, north=0, home=HOME):
+    """Returns the latitude and longitude so many metres from home, by the series for WGS 84."""
+    angle = math.radians(home[0])
+    latitude = home[0] + north / (111_132.92 - 559.82 * math.cos(2 * angle))
+    longitude = home[1] + east / (111_412.84 * math.cos(angle) - 93.5 * math.cos(3 * angle))
+    return latitude, (longitude + 180) % 360 - 180
+
+
+def box(west, east, south=-500, north=500):
+    (low, left), (high, right) = place(west, south), place(east, north)
+    return f"POLYGON (({left} {low}, {right} {low}, {right} {high}, {left} {high}, {left} {low}))"
+
+
+def at(second, sequence=0, **fields):
+    whole, nanos = divmod(round(second * 1e9), 10**9)
+    return event(whole, sequence, nanos=nanos, **fields)
+
+
+def fix(second, east=0, north=0, altitude=500, *, reference="MSL", home=HOME, where=None, **fields):
+    latitude, longitude = where or place(east, north, home)
+    position = {"latitude": latitude, "longitude": longitude, "altitude": altitude}
+    position["altitude_reference"] = reference
+    return at(second, position_6dof={"position": position}, **fields)
+
+
+def eastwards(seconds, start=0, speed=10, **fields):
+    """Returns a fix for each of the seconds, which count from `start`."""
+    return [fix(start + second, speed * second, **fields) for second in seconds]
+
+
+def arm(second, **fields):
+    return at(second, arm_request={}, **fields)
+
+
+def disarm(second, **fields):
+    return at(second, disarm_request={}, **fields)
+
+
+def messages(events, uav="a"):
+    return [message(one, uav) for one in events]
+
+
+def flights(events):
+    schema = builtin_schema()
+    screened, rejects = screen(MessageBatch.of(messages(events)), schema)
+    assert not rejects
+    return flights_of(to_rows(order_events(screened, schema), schema))
+
+
+def flight(events):
+    (only,) = flights(events)
+    return only
+
+
+def since_nine(moment):
+    return round(moment.timestamp() - NINE, 2)
+
+
+def run_daily(folder, *days, airspace=None):
+    """Does what `uncrew daily` does, without Beam."""
+    for day in days:
+        daily = Daily(Archive.open(str(folder)), airspace and str(airspace))
+        for shard in daily.plan(day):
+            daily.write(shard)
+
+
+def daily_rows(folder, table):
+    """Returns the rows of every file, each with its folder's `date`."""
+    paths = sorted(Path(folder, "daily", table).glob("*/*"))
+    return [
+        {**row, "date": path.parent.name.removeprefix("date=")}
+        for path in paths
+        for row in pq.ParquetFile(pa.BufferReader(path.read_bytes())).read().to_pylist()
+    ]
+
+
+def owners_schema():
+    """Has no position, no arm or disarm, a battery that is text, and a variant with lists."""
+    files = descriptor_pb2.FileDescriptorSet.FromString(builtin_schema().descriptor_set)
+    file = next(f for f in files.file if f.name == FlightLogEvent.DESCRIPTOR.file.name)
+    types = {one.name: one for one in file.message_type}
+    fields, kinds = types["FlightLogEvent"].field, descriptor_pb2.FieldDescriptorProto
+    for field in [f for f in fields if f.name in ("position_6dof", "arm_request")]:
+        fields.remove(field)
+    types["Battery"].field[0].type = kinds.TYPE_STRING
+    winch = file.message_type.add(name="Winch")
+    winch.field.add(name="labels", number=1, type=kinds.TYPE_STRING, label=kinds.LABEL_REPEATED)
+    winch.field.add(name="photos", number=2, type=kinds.TYPE_BYTES, label=kinds.LABEL_REPEATED)
+    added = fields.add(name="winch", number=30, type=kinds.TYPE_MESSAGE, oneof_index=0)
+    added.type_name, added.label = f".{file.package}.Winch", kinds.LABEL_OPTIONAL
+    return load_schema(files.SerializeToString())
+
+
+def owners_messages(schema):
+    variants = [
+        {"winch": {"labels": ["=a", "b"], "photos": [b"\xff"]}},
+        {"battery": {"percent": "x"}},
+    ]
+    return messages(
+        schema.event_type(time={"seconds": NINE + n}, flight_id="f1", **variant)
+        for n, variant in enumerate(variants)
+    )
