@@ -80,11 +80,8 @@ class JournalIntake:
         return [one for one in self._journal.pending() if one.shard % shard.count == shard.index]
 
     def _feed(self, segments: Iterable[Segment]) -> Iterator[Delivery]:
-        for count, segment in enumerate(segments):
-            if count == 0:
-                _log.info(
-                    "completing what was journalled and not yet written, from %s", segment.name
-                )
+        is_first = True
+        for segment in segments:
             try:
                 batch = self._journal.read(segment)
             except UnavailableError:
@@ -93,6 +90,11 @@ class JournalIntake:
                 complain("segment", f"{segment.name} stays pending, as it cannot be read: {error}")
                 continue
             if batch is not None:
+                if is_first:
+                    _log.info(
+                        "completing what was journalled and not yet written, from %s", segment.name
+                    )
+                is_first = False
                 self._fed_again[segment] = time.time()
                 yield Delivery(batch, segment=segment.id)
             elif segment.written_at < time.time() - _ABANDONED_AFTER_SECONDS:
