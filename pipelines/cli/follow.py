@@ -35,7 +35,7 @@ def main(argv: Sequence[str]) -> int:
             return 0
     if viewer.warning:
         print(f"warning: {viewer.warning}", file=sys.stderr)
-    print(f"the flight is over, after {printed:,} events", file=sys.stderr)
+    print(f"printed {printed:,} events", file=sys.stderr)
     return 0
 
 

@@ -14,6 +14,8 @@ from uncrew.replay.pace import Coverage, Pace
 from uncrew.replay.subscription import PrivateSubscription
 from uncrew.retries import back_off
 
+_FEW_MESSAGES = 100
+
 
 class Listener(Protocol):
     coverage: Coverage
@@ -39,6 +41,7 @@ class Feed:
         self._rewound_for: set[Listener] = set()
         self._catching_up: set[Listener] = set()
         self._pass_began = self._last_old = 0.0
+        self._gave_past = False
         self._closed = threading.Event()
 
     def add(self, listener: Listener) -> None:
@@ -83,11 +86,10 @@ class Feed:
         if not self._catching_up and (new := listeners - self._rewound_for):
             subscription.rewind()
             self._rewound_for |= new
-            self._catching_up = new
-            self._pass_began, self._last_old = time.time(), time.monotonic()
+            self._begin_pass(new)
 
-        began, period = time.monotonic(), self._pace.settle / 4
-        batch = subscription.pull(period)
+        began = time.monotonic()
+        batch = subscription.pull(self._pace.settle / 2)
         answered = time.monotonic()
         for listener in self._present():
             if listener.coverage.problem or not listener.coverage.has_topic:
@@ -96,16 +98,21 @@ class Feed:
                 listener.hear(batch)
         oldest = pc.min(batch.columns["publish_micros"]).as_py()
         if oldest is not None and oldest / 1e6 < self._pass_began:
-            self._last_old = time.monotonic()
-        elif began - self._last_old >= self._pace.settle:
+            self._last_old, self._gave_past = time.monotonic(), True
+            return
+        if began - self._last_old >= self._pace.settle:
             self._note_current(began)
-        if not len(batch):  # a server that never waits must not make us spin
-            self._closed.wait(began + period - time.monotonic())
+        if len(batch) < _FEW_MESSAGES:  # a pull costs far more than an event does
+            self._closed.wait(began + self._pace.settle / 4 - time.monotonic())
+
+    def _begin_pass(self, listeners: set[Listener]) -> None:
+        self._catching_up, self._gave_past = listeners, False
+        self._pass_began, self._last_old = time.time(), time.monotonic()
 
     def _note_current(self, asked_at: float) -> None:
         for listener in self._rewound_for:
             if listener in self._catching_up:
-                listener.coverage = Coverage(self._last_old, asked_at)
+                listener.coverage = Coverage(self._last_old, asked_at, self._gave_past)
             else:
                 listener.coverage = replace(listener.coverage, heard_at=asked_at)
         self._catching_up = set()
@@ -116,11 +123,10 @@ class Feed:
         has_topic = not is_gone or bool(self._rewound_for)
         if is_gone:
             self._rewound_for = set()
-        self._catching_up = set(self._rewound_for)
-        self._pass_began, self._last_old = time.time(), time.monotonic()
+        self._begin_pass(set(self._rewound_for))
         problem = error if has_topic else None
         for listener in self._present():
             before = listener.coverage
             is_same = bool(before.problem) == bool(problem) and before.has_topic == has_topic
             since = before.since if is_same else time.monotonic()
-            listener.coverage = Coverage(since, None, has_topic, problem)
+            listener.coverage = Coverage(since, has_topic=has_topic, problem=problem)

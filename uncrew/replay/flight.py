@@ -14,7 +14,6 @@ from uncrew.replay.pace import Coverage, Moment, Pace, is_over, may_begin
 from uncrew.replay.timeline import Timeline
 from uncrew.retries import complain, patiently
 
-_TICK_SECONDS = 0.1
 _EVENTS_AT_ONCE = 500
 _LARGEST_BYTES = 512 * 2**20
 # Once the seam is closed, the archive adds only what came by a shared topic.
@@ -98,7 +97,7 @@ class Flight:
         pace, started = self._pace, time.monotonic()
         patiently(self._look)
         next_look = time.monotonic() + pace.settle
-        while not self._ended.wait(_TICK_SECONDS):
+        while not self._ended.wait(pace.settle / 8):
             coverage, now = self.coverage, Moment(time.monotonic(), time.time())
             with self._changed:
                 begins = not self._has_begun and may_begin(self._timeline, coverage, now, pace)

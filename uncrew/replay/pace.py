@@ -36,12 +36,14 @@ class Coverage:
     Attributes:
         since: When the last retained message came, or else when `has_topic` or `problem` changed.
         heard_at: When Pub/Sub last had nothing old to give. None while it is catching up.
+        gave_past: Whether any retained message came, which shows that the rewind has taken effect.
         has_topic: False if the drone has no topic.
         problem: Why Pub/Sub cannot be read.
     """
 
     since: float
     heard_at: float | None = None
+    gave_past: bool = False
     has_topic: bool = True
     problem: UncrewError | None = None
 
@@ -70,7 +72,8 @@ def is_over(timeline: Timeline, coverage: Coverage, now: Moment, pace: Pace) -> 
     if not (timeline.is_disarmed or is_idle):
         return False
     looks_whole = timeline.is_disarmed and not timeline.missing
-    needed = pace.quiet if looks_whole and not coverage.problem else pace.patience
+    looks_absent = not len(timeline) and coverage.gave_past
+    needed = pace.quiet if (looks_whole or looks_absent) and not coverage.problem else pace.patience
     if not coverage.has_topic:
         return now.wall - timeline.published_at >= needed
     heard_at = now.monotonic if coverage.problem else coverage.heard_at

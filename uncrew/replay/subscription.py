@@ -2,6 +2,7 @@
 
 import logging
 import secrets
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -38,6 +39,7 @@ class PrivateSubscription:
             "/google.pubsub.v1.Subscriber/Pull", _Request.SerializeToString, _Response.FromString
         )
         self._waiting: Any = None
+        self._answered = threading.Event()
         self._exists = self._may_exist = False
 
     def rewind(self) -> None:
@@ -73,7 +75,6 @@ class PrivateSubscription:
         withheld until its ack deadline. A short one beside it tells silence from a dead server.
         """
         with self._explained(_CONSUME, self._name):
-            self._waiting = self._waiting or self._start_pull(_LONG_PULL_SECONDS)
             received = self._await(seconds)
             if not received:
                 probe = self._start_pull(_TIMEOUT_SECONDS, return_immediately=True)
@@ -116,9 +117,11 @@ class PrivateSubscription:
         return self._pull.future(request, timeout=timeout, metadata=routing)
 
     def _await(self, seconds: float) -> Any:
-        try:
-            self._waiting.exception(seconds)
-        except grpc.FutureTimeoutError:
+        if self._waiting is None:
+            answered = self._answered = threading.Event()  # gRPC's own wait polls
+            self._waiting = self._start_pull(_LONG_PULL_SECONDS)
+            self._waiting.add_done_callback(lambda _: answered.set())
+        if not self._answered.wait(seconds):
             return []
         call, self._waiting = self._waiting, None
         # Google may let a pull on an empty subscription run out instead of answering it.

@@ -28,7 +28,7 @@ def test_follow_prints_a_real_flight_as_read_does(project, real_data, tmp_path):
     followed = uncrew("follow", "--project", project, "--archive", tmp_path / "half", *which)
     assert followed.stdout == uncrew("read", "--archive", tmp_path / "whole", *which).stdout
     rows = len((real_data / "flights" / f"{uav}.csv").read_text().splitlines()) - 1
-    assert followed.stderr == f"the flight is over, after {rows:,} events\n"
+    assert followed.stderr == f"printed {rows:,} events\n"
     assert pubsub.subscriptions(project) == []
 
 

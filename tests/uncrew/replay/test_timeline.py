@@ -84,6 +84,10 @@ def test_silence_counts_only_while_pub_sub_answers():
     assert is_over(timeline, Coverage(0, problem=UnavailableError()), later, Pace())
 
 
+def test_an_unknown_flight_is_given_up_sooner_once_the_topic_has_shown_its_past():
+    assert is_over(Timeline(), Coverage(0, heard_at=5, gave_past=True), Moment(5, WALL), Pace())
+
+
 def test_a_gap_holds_the_beginning_back_for_a_while():
     now, caught_up = Moment(20, WALL), Coverage(0, heard_at=2)
     assert not may_begin(timeline_of(ARM), Coverage(0), now, Pace())
