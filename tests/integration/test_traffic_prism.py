@@ -1,0 +1,13 @@
+"""The traffic pipeline on a portable runner, with the state and timers that Dataflow runs."""
+
+import pytest
+
+from tests.integration.prism import prism
+from tests.support.traffic import fly_through_traffic
+
+pytestmark = pytest.mark.integration
+
+
+def test_flying_drones_are_reported(project, tmp_path):
+    with prism() as runner:
+        fly_through_traffic(project, tmp_path, "--shards=2", *runner)
