@@ -3,9 +3,9 @@
 import argparse
 import threading
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NoReturn
 
 import apache_beam as beam
@@ -13,11 +13,14 @@ from apache_beam.metrics.metric import MetricsFilter
 from apache_beam.options.pipeline_options import PipelineOptions, _BeamArgumentParser
 from apache_beam.runners.runner import create_runner
 
+from pipelines import dataflow
 from pipelines.local_batch import local_batch_runner
 from pipelines.options import OptionParser
 from pipelines.plain_errors import plain_errors
+from pipelines.portable import run_portably
 from transforms import metrics
 from transforms.direct_feed import feeding_until
+from uncrew.errors import UsageError
 
 Build = Callable[[beam.Pipeline], None]
 
@@ -46,9 +49,7 @@ def read_launch(parser: OptionParser, arguments: Sequence[str]) -> Launch:
 
     Beam itself only warns of an option that it does not know.
     """
-    beams = _BeamOptions(allow_abbrev=False, add_help=False)
-    for group in {group.__name__: group for group in PipelineOptions.__subclasses__()}.values():
-        group._add_argparse_args(beams)
+    beams = beam_parser()
     try:
         values, unknown = beams.parse_known_args(arguments)
     except argparse.ArgumentError as error:
@@ -64,11 +65,16 @@ def read_launch(parser: OptionParser, arguments: Sequence[str]) -> Launch:
         except (ValueError, ImportError):
             parser.problems.append(f"--runner: Beam has no runner {values.runner!r}")
     if launch.is_dataflow:
-        for name in ("project", "region"):
-            parser.require(getattr(values, name), f"--{name} is required on Dataflow")
-        has_bucket = values.temp_location or values.staging_location
-        parser.require(has_bucket, "--temp_location is required on Dataflow")
+        dataflow.check_options(parser, values)
     return launch
+
+
+def beam_parser() -> argparse.ArgumentParser:
+    """Knows every option of Beam's."""
+    parser = _BeamOptions(allow_abbrev=False, add_help=False)
+    for group in {group.__name__: group for group in PipelineOptions.__subclasses__()}.values():
+        group._add_argparse_args(parser)
+    return parser
 
 
 def run(
@@ -79,53 +85,55 @@ def run(
     stop: threading.Event | None = None,
     processes: int = 1,
 ) -> Counter[str] | None:
-    """Runs a pipeline and returns our counters, or None if it was only submitted.
-
-    A Dataflow job is not waited for, since a Flex Template's launcher must exit.
+    """Runs a pipeline and returns our counters, or None if it was only submitted to Dataflow.
 
     Args:
         build: Adds the transforms.
         launch: Beam's options.
         streaming: Whether the input is unbounded.
-        stop: Drains a streaming pipeline that runs locally, and cancels one on a portable runner.
+        stop: Drains a streaming pipeline, or cancels it if its workers are elsewhere.
         processes: How many worker processes a local batch may use.
     """
     stop = stop or threading.Event()
-    counted_before = metrics.in_this_process.copy()
     options = PipelineOptions(list(launch.arguments), streaming=streaming, save_main_session=False)
-    with _runner(launch, options, streaming, stop, processes) as runner:
-        pipeline = beam.Pipeline(runner, options)
-        build(pipeline)
-        result = pipeline.run()
-        if launch.is_dataflow:
-            return None
-        if not launch.is_local:
-            threading.Thread(target=lambda: stop.wait() and result.cancel(), daemon=True).start()
-        result.wait_until_finish()
-    if launch.is_local and streaming:
+    make = partial(_make_pipeline, build, options)
+    if launch.is_dataflow:
+        if streaming:
+            dataflow.tune_for_streaming(options)
+        dataflow.submit(make)
+        return None
+    if not launch.is_local:
+        return _counters(run_portably(make, options, stop))
+    # A local runner is named by its class: plain `DirectRunner` would first download Prism.
+    if streaming:
+        counted_before = metrics.in_this_process.copy()
+        with plain_errors(), feeding_until(stop):
+            make("BundleBasedDirectRunner").run().wait_until_finish()
         return metrics.in_this_process - counted_before
+    with plain_errors(), local_batch_runner(options, processes) as runner:
+        result = make(runner).run()
+        result.wait_until_finish()
+    return _counters(result)
+
+
+def _make_pipeline(build: Build, options: PipelineOptions, runner: Any = None) -> beam.Pipeline:
+    try:
+        pipeline = beam.Pipeline(runner, options)
+    except ValueError as error:
+        heading, *problems = str(error).splitlines()
+        if "validations errors" not in heading:
+            raise
+        raise UsageError("; ".join(problems)) from error
+    build(pipeline)
+    return pipeline
+
+
+def _counters(result: Any) -> Counter[str]:
     counts = Counter[str]()
     ours = MetricsFilter().with_namespace(metrics.NAMESPACE)
     for counter in result.metrics().query(ours)["counters"]:
         counts[counter.key.metric.name] += counter.result
     return counts
-
-
-@contextmanager
-def _runner(
-    launch: Launch, options: PipelineOptions, streaming: bool, stop: threading.Event, processes: int
-) -> Iterator[Any]:
-    """Names a local runner by its class: plain `DirectRunner` would first download Prism."""
-    if not launch.is_local:
-        yield None
-        return
-    with plain_errors():
-        if streaming:
-            with feeding_until(stop):
-                yield "BundleBasedDirectRunner"
-        else:
-            with local_batch_runner(options, processes) as runner:
-                yield runner
 
 
 class _BeamOptions(_BeamArgumentParser):

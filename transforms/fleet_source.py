@@ -1,148 +1,146 @@
 """The fleet reader as an unbounded source, for Dataflow and the other portable runners.
 
+It is a splittable DoFn with a restriction for each shard. Beam's `UnboundedSource` would keep the
+pickled source in the job's state, where an update could change none of its options.
+
 Nothing waits for a checkpoint to be finalized, which a runner may never do: a message is
-acknowledged as soon as the intake has stored it. A checkpoint only says from when the intake must
-offer its elements again if the work after it is lost.
+acknowledged as soon as the intake has stored it.
 """
 
 import threading
 import time
 import uuid
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import apache_beam as beam
-from apache_beam.io.unbounded_source import (
-    CheckpointMark,
-    ReadFromUnboundedSource,
-    UnboundedReader,
-    UnboundedSource,
-)
-from apache_beam.utils.timestamp import Timestamp
+from apache_beam.io.iobase import RestrictionProgress, RestrictionTracker
+from apache_beam.io.watermark_estimators import ManualWatermarkEstimator
+from apache_beam.transforms.window import TimestampedValue
+from apache_beam.utils.timestamp import Duration
 
 from transforms.coders import FieldsCoder
-from transforms.reader_steps import OpenReader, Poller, to_timestamp
+from transforms.live_shards import Checkpoint, resume, slowest_neighbour
+from transforms.reader_steps import OpenReader, to_timestamp
 from uncrew.pubsub.intake import Shard
 
-# A shard that moves to another worker gives no notice, so its old reader ends itself.
-_ABANDONED_AFTER_SECONDS = 120
-_POLL_SECONDS = 0.5
+_REST = Duration(seconds=0.5)
 _BUNDLE_SECONDS = 2.0
+_WATERMARK = beam.DoFn.WatermarkEstimatorParam(ManualWatermarkEstimator.default_provider())
+_TRACKER = beam.DoFn.RestrictionParam()
+
+# A step reaches its worker as a pickle, which an event cannot be part of.
+_stop = threading.Event()
 
 
-@dataclass(frozen=True)
-class _Checkpoint(CheckpointMark):
-    reader: str
-    elements: int
-    watermark: float
-    unseen_since: float
-
-
-class _LiveShard:
-    """A shard's reader. It outlives bundles, since thousands of topics are slow to follow."""
-
-    def __init__(self, open_reader: OpenReader, shard: Shard) -> None:
-        self.poller = Poller(open_reader(shard))
-        self.id = uuid.uuid4().hex
-        self.elements = 0
-        self.used_at = time.monotonic()
-        # A runner may retry a bundle while its first attempt is still running.
-        self.lock = threading.Lock()
-
-
-_live: dict[tuple[str, Shard], _LiveShard] = {}
-_live_lock = threading.Lock()
-
-
-def _live_shard(source: "_FleetSource") -> _LiveShard:
-    key = source.launch, source.shard
-    with _live_lock:
-        if key not in _live:
-            _live[key] = _LiveShard(source.open_reader, source.shard)
-            threading.Thread(target=_close_when_abandoned, args=(key,), daemon=True).start()
-        _live[key].used_at = time.monotonic()
-        return _live[key]
-
-
-def _close_when_abandoned(key: tuple[str, Shard]) -> None:
-    while True:
-        time.sleep(_ABANDONED_AFTER_SECONDS / 4)
-        with _live_lock:
-            live = _live[key]
-            if time.monotonic() - live.used_at > _ABANDONED_AFTER_SECONDS:
-                del _live[key]
-                break
-    live.poller.reader.close()
-
-
-class _ShardReader(UnboundedReader):
-    def __init__(self, source: "_FleetSource", checkpoint: _Checkpoint | None) -> None:
-        self._source = source
-        self._checkpoint = checkpoint or _Checkpoint("", 0, 0.0, 0.0)
-        self._current: tuple[Any, Timestamp] | None = None
-
-    def start(self) -> bool:
-        return self.advance()
-
-    def advance(self) -> bool:
-        live, before = _live_shard(self._source), self._checkpoint
-        reader = live.poller.reader
-        with live.lock:
-            if (live.id, live.elements) != (before.reader, before.elements):
-                reader.rewind(before.unseen_since, before.watermark)
-            self._current = live.poller.poll()
-            live.elements += self._current is not None
-            self._checkpoint = _Checkpoint(
-                live.id, live.elements, reader.watermark(), reader.unseen_since
-            )
-        return self._current is not None
-
-    def get_current(self) -> Any:
-        assert self._current
-        return self._current[0]
-
-    def get_current_timestamp(self) -> Timestamp:
-        assert self._current
-        return self._current[1]
-
-    def get_watermark(self) -> Timestamp:
-        return to_timestamp(self._checkpoint.watermark)
-
-    def get_checkpoint_mark(self) -> _Checkpoint:
-        return self._checkpoint
-
-
-@dataclass(frozen=True)
-class _FleetSource(UnboundedSource):
-    open_reader: OpenReader
-    element_type: type
-    shard: Shard
-    launch: str
-    is_split: bool = False
-
-    def split(self, desired_num_splits: int, options: Any = None) -> list["_FleetSource"]:
-        if self.is_split:
-            return [self]
-        count = self.shard.count
-        return [replace(self, shard=Shard(index, count), is_split=True) for index in range(count)]
-
-    def create_reader(self, options: Any, checkpoint_mark: Any) -> _ShardReader:
-        return _ShardReader(self, checkpoint_mark)
-
-    def get_checkpoint_mark_coder(self) -> beam.coders.Coder:
-        return FieldsCoder(_Checkpoint)
-
-    def default_output_coder(self) -> beam.coders.Coder:
-        coder: beam.coders.Coder = beam.coders.registry.get_coder(self.element_type)
-        return coder
+@contextmanager
+def draining_on(stop: threading.Event) -> Iterator[None]:
+    """Once `stop` is set, the shards that run in this process end, which closes every window."""
+    global _stop
+    before, _stop = _stop, stop
+    try:
+        yield
+    finally:
+        _stop = before
 
 
 class ReadFleetSource(beam.PTransform[Any, Any]):
     def __init__(self, open_reader: OpenReader, element_type: type, shards: int) -> None:
         super().__init__()
-        self._source = _FleetSource(open_reader, element_type, Shard(0, shards), uuid.uuid4().hex)
+        self._pull = beam.ParDo(PullShard(open_reader, shards)).with_output_types(element_type)
 
     def expand(self, begin: Any) -> Any:
-        return begin | "Read" >> ReadFromUnboundedSource(
-            self._source, poll_interval=_POLL_SECONDS, max_read_time_seconds=_BUNDLE_SECONDS
-        )
+        return begin | "Start" >> beam.Impulse() | "Pull" >> self._pull
+
+
+class PullShard(beam.DoFn, beam.RestrictionProvider):
+    """Each call reads one shard until it is quiet, for a few seconds at most."""
+
+    def __init__(self, open_reader: OpenReader, shards: int) -> None:
+        self._open_reader = open_reader
+        self._shards = shards
+        self._launch = uuid.uuid4().hex
+
+    @beam.DoFn.unbounded_per_element()  # type: ignore[untyped-decorator]
+    def process(
+        self, _impulse: bytes, tracker: Any = _TRACKER, estimator: Any = _WATERMARK
+    ) -> Iterator[Any]:
+        checkpoint = tracker.current_restriction()
+        live = resume(self._launch, checkpoint, self._open_reader)
+        is_last = _stop.is_set()
+        if is_last:
+            live.stop_pulling()
+        deadline = time.monotonic() + _BUNDLE_SECONDS
+        while True:
+            polled, checkpoint = live.advance(checkpoint)
+            if polled:
+                yield TimestampedValue(*polled)
+            if not polled or (time.monotonic() > deadline and not is_last):
+                break
+        if is_last:
+            live.close()
+            tracker.try_claim(None)
+            return
+        # Prism takes the watermark of whichever shard ran last for that of them all.
+        watermark = to_timestamp(min(checkpoint.watermark, slowest_neighbour(live)))
+        if estimator.current_watermark() is None or estimator.current_watermark() < watermark:
+            estimator.set_watermark(watermark)
+        tracker.try_claim(checkpoint)
+        tracker.defer_remainder(None if polled else _REST)
+
+    def initial_restriction(self, _impulse: bytes) -> Checkpoint:
+        return Checkpoint(Shard())
+
+    def split(self, _impulse: bytes, restriction: Checkpoint) -> Iterator[Checkpoint]:
+        if restriction != Checkpoint(Shard()):
+            return iter([restriction])
+        return (Checkpoint(Shard(index, self._shards)) for index in range(self._shards))
+
+    def create_tracker(self, restriction: Checkpoint) -> RestrictionTracker:
+        return _Tracker(restriction)
+
+    def restriction_coder(self) -> beam.coders.Coder:
+        return FieldsCoder(Checkpoint)
+
+    def restriction_size(self, _impulse: bytes, _restriction: Checkpoint) -> int:
+        """Pub/Sub does not tell a subscriber its backlog."""
+        return 1
+
+    def truncate(self, _impulse: bytes, _restriction: Checkpoint) -> None:
+        """A drain reads no more. What was pulled and not stored comes to the next job."""
+
+
+class _Tracker(RestrictionTracker):
+    """A call makes one claim, at its end: the checkpoint to go on from, or None for never.
+
+    It cannot be split before that, so an element is never stored and then refused.
+    """
+
+    def __init__(self, checkpoint: Checkpoint) -> None:
+        self._checkpoint = checkpoint
+        self._rest: Checkpoint | None = None
+        self._has_claimed = False
+
+    def current_restriction(self) -> Checkpoint:
+        return self._checkpoint
+
+    def try_claim(self, position: Checkpoint | None) -> bool:
+        self._rest, self._has_claimed = position, True
+        return True
+
+    def try_split(self, fraction_of_remainder: float) -> tuple[Checkpoint, Checkpoint] | None:
+        if fraction_of_remainder or self._rest is None:
+            return None
+        rest, self._rest = self._rest, None
+        return self._checkpoint, rest
+
+    def check_done(self) -> None:
+        if self._rest or not self._has_claimed:
+            raise ValueError(f"{self._checkpoint.shard} was neither ended nor deferred")
+
+    def current_progress(self) -> RestrictionProgress:
+        return RestrictionProgress(completed=0, remaining=1)
+
+    def is_bounded(self) -> bool:
+        return False

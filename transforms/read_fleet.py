@@ -8,10 +8,11 @@ import apache_beam as beam
 
 from transforms.read_pubsub import ReadPubSub
 from transforms.read_shared_topic import ReadSharedTopic
+from transforms.reader_steps import observe_lag
 from uncrew.archive.intake import JournalIntake
-from uncrew.archive.journal import Journal
 from uncrew.archive.windows import Schedule
 from uncrew.messages.delivery import Delivery
+from uncrew.messages.message import MessageBatch
 from uncrew.pubsub.sources import Sources, digest
 from uncrew.storage.base import Store
 
@@ -31,10 +32,10 @@ class ReadFleet(beam.PTransform[Any, Any]):
     ) -> None:
         super().__init__()
         self._native = sources.subscriptions if native else ()
-        self._journal = Journal(store)
+        self._store = store
         self._pull = ReadPubSub(
             replace(sources, subscriptions=()) if native else sources,
-            partial(JournalIntake, store, schedule),
+            partial(_MeasuredIntake, store, schedule),
             Delivery,
             shards=shards,
             batch_seconds=min(
@@ -45,7 +46,14 @@ class ReadFleet(beam.PTransform[Any, Any]):
     def expand(self, begin: Any) -> Any:
         pulled = begin | "Fleet" >> self._pull
         shared = [
-            begin | f"Shared-{digest(name)}" >> ReadSharedTopic(name, self._journal)
+            begin | f"Shared-{digest(name)}" >> ReadSharedTopic(name, self._store)
             for name in self._native
         ]
         return [pulled, *shared] | "Merge" >> beam.Flatten() if shared else pulled
+
+
+class _MeasuredIntake(JournalIntake):
+    def store(self, batch: MessageBatch) -> Delivery:
+        delivery = super().store(batch)
+        observe_lag(batch)
+        return delivery

@@ -5,17 +5,20 @@ from collections.abc import Iterator
 from typing import Any
 
 import apache_beam as beam
-from apache_beam.io.gcp.pubsub import PubsubMessage, ReadFromPubSub
+from apache_beam.io.gcp.pubsub import ReadFromPubSub
 from apache_beam.transforms.window import GlobalWindows
 from apache_beam.utils.timestamp import MIN_TIMESTAMP
+from google.pubsub_v1.types import PubsubMessage
 
-from transforms.reader_steps import to_timestamp
-from uncrew.archive.journal import Journal, Segment
+from transforms.reader_steps import observe_lag, to_timestamp
+from uncrew.archive.group_journal import group_journal
+from uncrew.errors import UsageError
 from uncrew.messages.delivery import Delivery
 from uncrew.messages.message import Message, MessageBatch
 from uncrew.pubsub.puller import BATCH_BYTES, BATCH_MESSAGES
-from uncrew.retries import patiently
-from uncrew.times import to_nanos
+from uncrew.storage.base import Store
+
+_Wire = PubsubMessage.pb()
 
 
 class ReadSharedTopic(beam.PTransform[Any, Any]):
@@ -24,55 +27,60 @@ class ReadSharedTopic(beam.PTransform[Any, Any]):
     Dataflow acknowledges once the first stage has committed, so that stage journals.
     """
 
-    def __init__(self, subscription: str, journal: Journal) -> None:
+    def __init__(self, subscription: str, store: Store) -> None:
         super().__init__()
-        self._subscription = subscription
-        self._journal = journal
+        try:
+            self._read = _ReadWire(subscription=subscription, with_attributes=True)
+        except ValueError as error:  # Beam takes no project number, though Pub/Sub does
+            raise UsageError(f"--subscription: {error}") from error
+        self._store = store
 
     def expand(self, begin: Any) -> Any:
         return (
             begin
-            | "Read" >> ReadFromPubSub(subscription=self._subscription, with_attributes=True)
-            | "Journal" >> beam.ParDo(JournalBundle(self._journal)).with_output_types(Delivery)
+            | "Read" >> self._read
+            | "Journal" >> beam.ParDo(JournalBundle(self._store)).with_output_types(Delivery)
         )
 
 
-class JournalBundle(beam.DoFn):
-    """Journals each bundle of messages as a segment, or as several if it is large."""
+class _ReadWire(ReadFromPubSub):
+    """Gives each message still serialized: Beam's parsing would cost more than all our work."""
 
-    def __init__(self, journal: Journal) -> None:
-        self._journal = journal
+    def expand_continued(self, pcoll: Any) -> Any:
+        return pcoll
+
+
+class JournalBundle(beam.DoFn):
+    """Ends a bundle only once its messages are in the journal, with those of other bundles."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
 
     def start_bundle(self) -> None:
         self._messages: list[Message] = []
         self._bytes = 0
-        self._latest = MIN_TIMESTAMP
+        self._latest_micros = MIN_TIMESTAMP.micros
 
-    def process(
-        self, element: PubsubMessage, timestamp: Any = beam.DoFn.TimestampParam
-    ) -> Iterator[Any]:
-        published = element.publish_time
+    def process(self, wire: bytes, timestamp: Any = beam.DoFn.TimestampParam) -> Iterator[Any]:
+        sent = _Wire.FromString(wire)
+        attributes = {name: sent.attributes[name] for name in sorted(sent.attributes)}
+        # The runner stamps a message with its publish time, and need not repeat that inside.
+        published = sent.publish_time.ToMicroseconds() or timestamp.micros
         self._messages.append(
-            Message(
-                topic="",
-                data=element.data or b"",
-                attributes=dict(element.attributes or {}),
-                ordering_key=element.ordering_key or "",
-                message_id=element.message_id or "",
-                publish_micros=to_nanos(published) // 1000 if published else None,
-            )
+            Message("", sent.data, attributes, sent.ordering_key, sent.message_id, published)
         )
-        self._bytes += len(element.data or b"")
-        self._latest = max(self._latest, timestamp)
+        self._bytes += len(wire)
+        self._latest_micros = max(self._latest_micros, timestamp.micros)
         if len(self._messages) >= BATCH_MESSAGES or self._bytes >= BATCH_BYTES:
             yield from self.finish_bundle()
 
     def finish_bundle(self) -> Iterator[Any]:
         if not self._messages:
             return
-        batch, segment = MessageBatch.of(self._messages), Segment.new(time.time(), shard=0)
-        patiently(self._journal.append, segment, batch)
-        # A message may be behind the watermark, which follows publish times. The clock never is.
-        arrival = max(self._latest, to_timestamp(time.time()))
+        batch, latest = MessageBatch.of(self._messages), self._latest_micros / 1e6
         self.start_bundle()
-        yield GlobalWindows.windowed_value(Delivery(batch, segment=segment.id), arrival)
+        if delivery := group_journal(self._store).append(batch):
+            observe_lag(delivery.messages)
+            # A message may be behind the watermark, which follows publish times. The clock is not.
+            arrival = to_timestamp(max(latest + 0.001, time.time()))
+            yield GlobalWindows.windowed_value(delivery, arrival)

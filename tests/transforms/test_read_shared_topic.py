@@ -1,0 +1,156 @@
+"""The steps after Dataflow's own Pub/Sub source, for which the test stands in."""
+
+import threading
+import time
+from collections import Counter
+
+import apache_beam as beam
+import pytest
+from apache_beam.metrics.metric import MetricsFilter
+from apache_beam.options.pipeline_options import PipelineOptions
+from apache_beam.runners.portability.fn_api_runner import FnApiRunner
+from apache_beam.testing.test_stream import TestStream as Script
+from apache_beam.transforms.window import TimestampedValue
+from apache_beam.utils.timestamp import Timestamp
+from google.pubsub_v1.types import PubsubMessage
+
+from tests.support import pubsub
+from tests.support.commands import eventually
+from tests.support.events import NINE, event, json_rows, message, parquet_rows, rejected
+from transforms import read_shared_topic
+from transforms.fleet_source import draining_on
+from transforms.read_fleet import ReadFleet
+from transforms.read_shared_topic import JournalBundle, ReadSharedTopic
+from transforms.windowing import WindowByEventTime
+from transforms.write_archive import WriteArchive
+from uncrew.archive import group_journal
+from uncrew.archive.archive import Archive
+from uncrew.archive.journal import Journal
+from uncrew.archive.windows import Schedule
+from uncrew.errors import UsageError
+from uncrew.messages.message import Message
+from uncrew.pubsub.sources import Sources
+
+SCHEDULE = Schedule(1, 0)
+SHARED = "projects/air-fleet/subscriptions/shared"
+
+
+def wire(payload, uav="a", **fields):
+    data = payload if isinstance(payload, bytes) else payload.SerializeToString()
+    return PubsubMessage.serialize(PubsubMessage(data=data, attributes={"uav_id": uav}, **fields))
+
+
+@pytest.fixture
+def archive(tmp_path, monkeypatch):
+    archive = Archive.prepare(str(tmp_path))
+    at_once = group_journal.GroupJournal(archive.store, gather_seconds=0)
+    monkeypatch.setitem(group_journal._journals, archive.store.url, at_once)
+    return archive
+
+
+def write(deliveries, archive):
+    return (
+        deliveries
+        | WindowByEventTime(archive.schema, SCHEDULE, 2)
+        | WriteArchive(archive, SCHEDULE)
+    )
+
+
+def held(folder):
+    in_json, in_parquet = (
+        sorted((row["uav_id"], row["sequence"]) for rows in tree.values() for row in rows)
+        for tree in (json_rows(folder), parquet_rows(folder))
+    )
+    assert in_json == in_parquet
+    return in_json
+
+
+def test_a_bundle_is_in_the_journal_as_it_came_before_it_ends(archive):
+    step, began = JournalBundle(archive.store), time.time()
+    step.start_bundle()
+    known = wire(
+        b"one", message_id="7", ordering_key="k", publish_time={"seconds": 5, "nanos": 6000}
+    )
+    assert [*step.process(known, Timestamp(5)), *step.process(wire(b"two"), Timestamp(9))] == []
+    (output,) = step.finish_bundle()
+
+    journal = Journal(archive.store)
+    (segment,) = journal.pending()
+    assert output.value.segment == segment.id
+    assert list(journal.read(segment)) == [
+        Message("", b"one", {"uav_id": "a"}, "k", "7", 5_000_006),
+        Message("", b"two", {"uav_id": "a"}, "", "", 9_000_000),
+    ]
+    assert float(output.timestamp) >= began - 0.001
+    assert list(step.finish_bundle()) == []
+
+
+def test_a_message_behind_the_watermark_is_archived(archive, tmp_path, monkeypatch):
+    script = (
+        Script(coder=beam.coders.BytesCoder())
+        .add_elements([TimestampedValue(wire(event(0, 1)), NINE)])
+        .advance_watermark_to(int(time.time()))
+        .add_elements([TimestampedValue(wire(event(0, 2)), NINE)])
+        .advance_watermark_to_infinity()
+    )
+    monkeypatch.setattr(read_shared_topic, "_ReadWire", lambda **_: script)
+    with beam.Pipeline("BundleBasedDirectRunner", PipelineOptions([], streaming=True)) as pipeline:
+        write(pipeline | ReadSharedTopic(SHARED, archive.store), archive)
+    assert held(tmp_path) == [("a", 1), ("a", 2)]
+    assert Journal(archive.store).pending() == []
+
+
+def test_an_event_that_comes_both_ways_is_stored_once_and_all_is_counted(
+    archive, project, tmp_path, monkeypatch
+):
+    pubsub.publish(project, [message(event(0, 1)), message(event(0, 2)), message(b"\xff", "b")])
+    minute_ago = {"seconds": int(time.time()) - 60}
+    shared = [wire(event(0, sequence), publish_time=minute_ago) for sequence in (2, 3)]
+    monkeypatch.setattr(read_shared_topic, "_ReadWire", lambda **_: beam.Create(shared))
+    sources = Sources((project,), subscriptions=(SHARED,), prefix="test")
+    journal, stop = Journal(archive.store), threading.Event()
+
+    def stop_when_pulled():
+        def pulled():
+            messages = (m for segment in journal.pending() for m in journal.read(segment) or ())
+            return sum(bool(each.topic) for each in messages) == 3
+
+        try:
+            eventually(pulled)
+        finally:
+            stop.set()
+
+    pipeline = beam.Pipeline(FnApiRunner(), PipelineOptions([]))
+    write(pipeline | ReadFleet(sources, archive.store, SCHEDULE, shards=2, native=True), archive)
+    threading.Thread(target=stop_when_pulled).start()
+    with draining_on(stop):
+        found = pipeline.run().metrics().query(MetricsFilter().with_namespace("uncrew"))
+
+    assert held(tmp_path) == [("a", 1), ("a", 2), ("a", 3)]
+    assert [reject["reason"] for reject in rejected(tmp_path)] == ["not_an_event"]
+    assert journal.pending() == []
+
+    counts = Counter()
+    for counter in found["counters"]:
+        counts[counter.key.metric.name] += counter.result
+    assert counts.pop("files") == len(json_rows(tmp_path)) + len(parquet_rows(tmp_path))
+    # A reader that starts after the shared topic's step also recovers that step's segment.
+    twice = counts["read"] - 5
+    assert twice in (0, 2) and counts == {
+        "topics_followed": 2,
+        "read": 5 + twice,
+        "late": 4 + twice,
+        "written": 3,
+        "duplicate": 1 + twice,
+        "rejected": 1,
+        "rejected_not_an_event": 1,
+    }
+    spreads = [(each.key.metric.name, each.result) for each in found["distributions"]]
+    assert {name for name, _ in spreads} == {"lag_ms", "pull_to_store_ms", "due_to_written_ms"}
+    lags = sorted(spread.max for name, spread in spreads if name == "lag_ms")
+    assert len(lags) == 2 and lags[0] + 50_000 < lags[1]
+
+
+def test_a_project_that_beam_cannot_name_is_refused_at_launch(archive):
+    with pytest.raises(UsageError, match=r"--subscription: .*'1234567'"):
+        ReadSharedTopic("projects/1234567/subscriptions/shared", archive.store)
