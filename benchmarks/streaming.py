@@ -31,7 +31,7 @@ def main(argv: list[str]) -> int:
         os.environ["PUBSUB_EMULATOR_HOST"] = broker.address
         for copy in range(copies):
             pubsub.publish(_PROJECT, (replace(m, topic=f"{m.topic}-{copy}") for m in originals))
-        samples = _watch(Path(folder), events)
+        samples = _watch(Path(folder), len(originals) * copies)
         stored = inputs.fingerprint(Path(folder))[0]
 
     # Each row has the largest lead and memory of its stretch of time.
@@ -48,12 +48,13 @@ def main(argv: list[str]) -> int:
     return stored != events
 
 
-def _watch(output: Path, events: int) -> list[tuple[float, int, int, float]]:
+def _watch(output: Path, messages: int) -> list[tuple[float, int, int, float]]:
     samples: list[tuple[float, int, int, float]] = []
     journalled: dict[Path, int] = {}
     began = time.monotonic()
     with running("archive", "--project", _PROJECT, "--output", output) as archiver:
-        while not samples or samples[-1][1] < events:
+        # The last few messages are no backlog, and would wait for the window to close.
+        while sum(journalled.values()) < messages:
             if archiver.process.poll() is not None:
                 raise RuntimeError(archiver.output)
             time.sleep(_SAMPLE_SECONDS)

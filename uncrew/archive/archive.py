@@ -80,9 +80,13 @@ class Archive:
         """Reads a window file as rows of the archive's schema."""
         return self.decode(file, self.store.read(file.name))
 
-    def decode(self, file: WindowFile, content: bytes) -> pa.RecordBatch:
+    def decode(
+        self, file: WindowFile, content: bytes, at: pa.Array | None = None
+    ) -> pa.RecordBatch:
+        """Returns all rows, or only those with one of the times `at`."""
+        decoder = from_lines if file.tree is Tree.JSON else from_parquet
         try:
-            return (from_lines if file.tree is Tree.JSON else from_parquet)(content, self.schema)
+            return decoder(content, self.schema, at)
         except (ValueError, pa.ArrowException) as error:
             raise DamagedFileError(
                 f"{self.store.url}/{file.name} is damaged ({str(error).splitlines()[0]}); "

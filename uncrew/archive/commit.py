@@ -7,13 +7,13 @@ from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from uncrew.archive.archive import Archive, DamagedFileError
 from uncrew.archive.layout import Tree, WindowFile
 from uncrew.archive.windows import Window
 from uncrew.errors import NotFoundError, UnavailableError, UncrewError
 from uncrew.events.restoring import identities_of
-from uncrew.events.rows import instants_of
 from uncrew.storage.base import Content
 
 _log = logging.getLogger(__name__)
@@ -83,13 +83,13 @@ def _held_by(
 ) -> np.ndarray:
     held = np.zeros(len(rows), bool)
     try:
-        stored = archive.decode(file, content)
+        stored = archive.decode(file, content, at=rows["time"])
     except DamagedFileError as error:
         _log.warning("%s. Its events are written again as they come.", error)
         return held
-    ours, theirs = instants_of(rows), instants_of(stored)
-    if (suspects := np.flatnonzero(np.isin(ours, theirs))).size:
-        known = set(identities_of(stored.filter(np.isin(theirs, ours)), archive.schema))
+    if len(stored):
+        known = set(identities_of(stored, archive.schema))
+        suspects = np.flatnonzero(pc.is_in(rows["time"], stored["time"]))
         held[suspects] = [
             one in known for one in identities_of(rows.take(suspects), archive.schema)
         ]

@@ -3,8 +3,6 @@
 import json
 from collections.abc import Collection
 
-import pyarrow as pa
-
 from uncrew.archive.layout import Tree
 from uncrew.archive.parquet import to_parquet
 from uncrew.errors import NotFoundError, UncrewError
@@ -89,5 +87,4 @@ def _newest(store: Store) -> tuple[int, EventSchema | None]:
 
 def _record_columns(store: Store, number: int, schema: EventSchema) -> None:
     """Writes a Parquet file without rows, from which any tool can take the columns."""
-    nothing = pa.RecordBatch.from_pylist([], schema.row_schema)
-    store.create(f"{_SCHEMAS}{number:03d}.parquet", to_parquet(nothing, schema))
+    store.create(f"{_SCHEMAS}{number:03d}.parquet", to_parquet(schema.no_rows, schema))

@@ -5,6 +5,7 @@ from functools import cache
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from uncrew.events.schema import EventSchema
@@ -20,15 +21,24 @@ def to_parquet(rows: pa.RecordBatch, schema: EventSchema) -> pa.Buffer:
     return sink.getvalue()
 
 
-def from_parquet(content: bytes, schema: EventSchema) -> pa.RecordBatch:
-    """Reads a file of this or an earlier schema. Raises ValueError if it is damaged."""
+def from_parquet(content: bytes, schema: EventSchema, at: pa.Array | None = None) -> pa.RecordBatch:
+    """Reads a file of this or an earlier schema: all rows, or those with one of the times `at`.
+
+    Raises ValueError on damage.
+    """
     try:
         file = pq.ParquetFile(pa.BufferReader(content), page_checksum_verification=True)
-        table = file.read(use_threads=False)
+        if missing := {"time", "uav_id", "sequence"} - set(file.schema_arrow.names):
+            raise ValueError(f"it has no column {min(missing)}")
+        if at is None:
+            table = file.read(use_threads=False)
+        else:
+            wanted = pc.is_in(file.read(["time"], use_threads=False)["time"], at)
+            if not pc.any(wanted).as_py():
+                return schema.no_rows
+            table = file.read(use_threads=False).filter(wanted)
     except (OSError, pa.ArrowException) as error:
         raise ValueError(str(error)) from error
-    if missing := {"time", "uav_id", "sequence"} - set(table.schema.names):
-        raise ValueError(f"it has no column {min(missing)}")
     columns = [
         table[field.name].combine_chunks().cast(field.type)
         if field.name in table.schema.names

@@ -3,6 +3,7 @@
 from base64 import b64decode
 from functools import cache
 
+import numpy as np
 import orjson
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -18,10 +19,15 @@ from uncrew.events.schema import EventSchema
 from uncrew.events.stored import check_rows, decode_again
 
 
-def from_lines(content: bytes, schema: EventSchema) -> pa.RecordBatch:
-    """Raises ValueError if the text is not lines that the archive wrote."""
+_TIME_IN_LINE = len('{"time":"'), len('{"time":"2026-05-11T09:00:00.000000Z')
+
+
+def from_lines(content: bytes, schema: EventSchema, at: pa.Array | None = None) -> pa.RecordBatch:
+    """Reads all lines, or those with one of the times `at`. Raises ValueError on damage."""
     if not content.endswith(b"\n"):
         raise ValueError("the last line is cut off")
+    if at is not None and not (content := _lines_at(content, at)):
+        return schema.no_rows
     readable = _readable_fields(schema)
     declared = [*ENVELOPE, *((f.name, column_type(f)) for f in readable), ("raw", pa.string())]
     table = pyarrow.json.read_json(
@@ -58,6 +64,15 @@ def from_lines(content: bytes, schema: EventSchema) -> pa.RecordBatch:
             pa.binary(),
         )
     return decode_again(rows, payloads, schema)
+
+
+def _lines_at(content: bytes, times: pa.Array) -> bytes:
+    """Finds lines without parsing them, since each starts with its time."""
+    ends = np.flatnonzero(np.frombuffer(content, np.uint8) == ord("\n")) + 1
+    buffers = [None, pa.py_buffer(np.append(0, ends)), pa.py_buffer(content)]
+    lines = pa.Array.from_buffers(pa.large_binary(), len(ends), buffers)
+    theirs = pc.binary_slice(lines, *_TIME_IN_LINE).cast(pa.large_string()).cast(times.type)
+    return b"".join(lines.filter(pc.is_in(theirs, times)).to_pylist())
 
 
 @cache

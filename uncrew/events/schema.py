@@ -37,6 +37,7 @@ class EventSchema:
         in_columns = {column.path[0] for column in self.columns}
         self.body = tuple(field for field in self.fields if field.name in in_columns)
         self.row_schema: pa.Schema = row_schema(self.columns)
+        self.no_rows: pa.RecordBatch = pa.RecordBatch.from_pylist([], self.row_schema)
 
         sort_key = [f for f in self.fields if f.name in ("time", "sequence")]
         file = plain_types({"Event": self.fields, "SortKey": sort_key})
