@@ -7,6 +7,7 @@ import tempfile
 import time
 from pathlib import Path
 
+from pipelines.options import positive_int
 from tests.chaos import oracle
 from tests.chaos.storm import Storm, StuckError
 from tests.support.offline import go_offline
@@ -15,7 +16,9 @@ from tests.support.offline import go_offline
 def main(argv):
     parser = argparse.ArgumentParser("make chaos ARGS=...", description=__doc__)
     parser.add_argument("--seed", type=int, default=1, help="chooses the events and the faults")
-    parser.add_argument("--kills", type=int, default=100, help="at least so many (default: 100)")
+    parser.add_argument(
+        "--kills", type=positive_int, default=100, help="at least so many (default: 100)"
+    )
     parser.add_argument("--events", type=int, default=1_000_000, help="at least so many")
     parser.add_argument(
         "--ack_first",

@@ -74,14 +74,21 @@ class Fleet:
                 sent += messages
         while self._held_back and random.random() < 0.4:
             sent += self._held_back.pop(random.randrange(len(self._held_back)))
-        if random.random() < 0.3:
-            self._ledger.garbage.add(data := b"\xff" + random.randbytes(8) + b"\xff" * 10)
-            sent.append(Message("flightlog-uav-2", data))
-        return self._recorded(sent)
+        return self._recorded(sent + self._garbage())
+
+    def trickle(self):
+        """Returns a few messages of one drone, and now and then garbage."""
+        return self._recorded(self._fly(self._random.choice(self._drones), 3) + self._garbage())
 
     def land(self):
         """Returns what is still held back."""
         return self._recorded([message for messages in self._held_back for message in messages])
+
+    def _garbage(self):
+        if self._random.random() > 0.3:
+            return []
+        self._ledger.garbage.add(data := b"\x07" + self._random.randbytes(8))  # no wire type is 7
+        return [Message("flightlog-uav-2", data)]
 
     def _recorded(self, messages):
         self._ledger.messages += len(messages)

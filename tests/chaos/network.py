@@ -1,5 +1,6 @@
 """The broker, and a cable to it that can be cut or stalled in the middle of a call."""
 
+import asyncio
 import socket
 import threading
 from contextlib import contextmanager, suppress
@@ -11,30 +12,44 @@ from tests.support.pubsub_faults import faulty_broker
 from uncrew.broker import resources
 from uncrew.pubsub.clients import endpoint
 
-# A killed reader's messages would otherwise stay away for half a minute.
-_ACK_DEADLINE_SECONDS = 3
-
 
 @contextmanager
 def network():
-    """Points this process straight at the broker. The pipelines go through `cable`."""
+    """Points this process straight at the broker. The pipelines go through `cable`.
+
+    `redeliver` ends every ack deadline at once. A deadline that was always short would, on a busy
+    machine, bury the readers in duplicates.
+    """
     backlogs = []
 
     class ImpatientBacklog(resources.Backlog):
         def __init__(self, **settings):
             super().__init__(**settings)
+            self.ack_ids = []
+            self.call_soon = asyncio.get_running_loop().call_soon_threadsafe
             backlogs.append(self)
 
         def lease(self, allowance, seconds):
-            return super().lease(allowance, min(seconds, _ACK_DEADLINE_SECONDS))
+            leased = super().lease(allowance, seconds)
+            self.ack_ids += (ack_id for ack_id, _ in leased)
+            return leased
+
+        def expire(self):
+            ack_ids, self.ack_ids = self.ack_ids, []
+            self.set_deadline(ack_ids, 0)
 
     def unacked():
         return sum(len(backlog.unacked) for backlog in backlogs)
 
+    def redeliver():
+        for backlog in backlogs:
+            backlog.call_soon(backlog.expire)
+
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(resources, "Backlog", ImpatientBacklog)
         with faulty_broker(patch) as faults, socket.create_server(("127.0.0.1", 0)) as listener:
-            yield SimpleNamespace(faults=faults, unacked=unacked, cable=Cable(listener, endpoint()))
+            cable = Cable(listener, endpoint())
+            yield SimpleNamespace(faults=faults, cable=cable, unacked=unacked, redeliver=redeliver)
 
 
 class Cable:

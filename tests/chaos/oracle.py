@@ -4,6 +4,7 @@ import json
 import subprocess
 from base64 import b64decode
 from collections import Counter
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -38,12 +39,24 @@ class Check:
         return f"{verdict}  {len(self.offenders):,} {self.what}{examples}"
 
 
+@contextmanager
+def verifying(archive):
+    """Starts `uncrew verify`, and yields a function that waits for its report."""
+    command = [*UNCREW, "verify", "--archive", archive, "--json"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+
+        def report():
+            said, complaint = process.communicate()
+            return json.loads(said) if said else {"damage": [complaint], "gaps": []}
+
+        try:
+            yield report
+        finally:
+            process.kill()
+
+
 def compare(ledger, archive, table, first_seen):
-    with subprocess.Popen(
-        [*UNCREW, "verify", "--archive", archive, "--json"],
-        stdout=subprocess.PIPE,
-        stderr=subprocess.PIPE,
-    ) as verifying:
+    with verifying(archive) as report:
         checks = [
             *_tree(ledger, archive / "json", _json_events),
             *_tree(ledger, archive / "parquet", _parquet_events),
@@ -51,7 +64,7 @@ def compare(ledger, archive, table, first_seen):
             _rewritten(first_seen),
             *_mirror(ledger, table),
         ]
-        return [*checks, *_verdict(ledger, *verifying.communicate())]
+        return [*checks, *_verdict(ledger, report())]
 
 
 def _tree(ledger, root, events_of):
@@ -135,11 +148,7 @@ def _mirror(ledger, table):
     yield Check("airspace changes lost or logged twice", _unlike(logged, sent))
 
 
-def _verdict(ledger, said, complaint):
-    if not said:
-        yield Check("failures of `uncrew verify`", [complaint])
-        return
-    report = json.loads(said)
+def _verdict(ledger, report):
     yield Check("findings of `uncrew verify`", report["damage"])
     gaps = [
         (gap["uav_id"], gap["flight_id"], number)

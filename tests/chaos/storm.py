@@ -12,6 +12,7 @@ from random import Random
 from tests.chaos.hazards import HAZARDS
 from tests.chaos.ledger import SHARED_TOPIC, Fleet, Ledger
 from tests.chaos.network import network
+from tests.chaos.oracle import verifying
 from tests.chaos.victim import Victim
 from tests.chaos.watcher import Watcher
 from tests.support import pubsub
@@ -42,11 +43,10 @@ _KILLS = (
     ("archiver", _ANY_MOMENT, 0),
 )
 _TICK_SECONDS = 0.25
-_TICKS_A_ROUND = 8
-_TRICKLE = 20
+_TICKS_A_ROUND = 6
 _MOST_JOINERS = 5
 # The other archiver may be getting all the work.
-_LONGEST_WAIT_FOR_A_POINT = 15
+_LONGEST_WAIT_FOR_A_POINT = 12
 _STUCK_AFTER_SECONDS = 240
 
 
@@ -76,18 +76,21 @@ class Storm:
             for victim in self._victims:
                 stack.callback(victim.end)
                 self._start(victim)
-            self._send(self._fleet.burst(_TRICKLE))
+            self._send(self._fleet.burst(20))
             self._wait("subscribe", self._is_subscribed)
 
             hazards = itertools.cycle(self._random.sample(HAZARDS, len(HAZARDS)))
             for number, kill in zip(range(kills), itertools.cycle(_KILLS)):
-                self._quota = math.ceil(events * (number + 1) / kills)
                 self._burst = math.ceil(events / kills / _TICKS_A_ROUND)
+                if number == kills // 4:
+                    beside = stack.enter_context(verifying(self.archive))
                 if number % math.ceil(kills / _MOST_JOINERS) == 1:
                     self._fleet.join()
-                self._round(next(hazards), *kill)
+                self._round(math.ceil(events * (number + 1) / kills), next(hazards), *kill)
                 print(f"kill {number + 1}: {len(self.ledger.events):,} events", file=sys.stderr)
             self._calm()
+            if damage := beside()["damage"]:
+                self.failures.append(f"`uncrew verify` beside the storm: {damage}")
 
     def summary(self):
         def listed(counts):
@@ -115,7 +118,9 @@ class Storm:
             for name, arguments in commands.items()
         ]
 
-    def _round(self, hazard, kind, point, most_passes):
+    def _round(self, quota, hazard, kind, point, most_passes):
+        """Half of the events come during the hazard, and half while the kill is due."""
+        self._quota = (len(self.ledger.events) + quota) // 2
         random = self._random
         victim = random.choice([one for one in self._victims if one.name.startswith(kind)])
         passes, delay = random.randint(0, most_passes), random.random()
@@ -126,6 +131,7 @@ class Storm:
             for _ in range(random.randint(3, _TICKS_A_ROUND)):
                 self._tick()
         self._wait(f"start {victim.name}", lambda: victim.is_working, self._tick)
+        self._quota = quota
         victim.order("die_at", point, passes)
         limit = time.monotonic() + (delay if point == _ANY_MOMENT else _LONGEST_WAIT_FOR_A_POINT)
         while victim.exit_status is None and time.monotonic() < limit:
@@ -134,8 +140,9 @@ class Storm:
         if both_die:
             [other] = (one for one in self._victims[:2] if one is not victim)
             self._bury(other, "with the other archiver")
-        while len(self.ledger.events) < self._quota:
-            self._tick()
+        self._network.redeliver()
+        if (shortfall := quota - len(self.ledger.events)) > 0:
+            self._send(self._fleet.burst(shortfall))
 
     def _bury(self, victim, point):
         is_in_flight = victim.is_working and (self._network.unacked() or self._pending())
@@ -148,7 +155,9 @@ class Storm:
         is_behind = len(self.ledger.events) < self._quota
         changes = list(itertools.islice(self._changes, 2))
         self.ledger.changes += changes
-        self._send(self._fleet.burst(self._burst if is_behind else _TRICKLE) + changes)
+        self._send(
+            changes + (self._fleet.burst(self._burst) if is_behind else self._fleet.trickle())
+        )
         self._rest(spare)
 
     def _rest(self, spare=None):
