@@ -18,7 +18,6 @@ from uncrew.events.rows import with_raw
 from uncrew.events.schema import EventSchema
 from uncrew.events.stored import check_rows, decode_again
 
-
 _TIME_IN_LINE = len('{"time":"'), len('{"time":"2026-05-11T09:00:00.000000Z')
 
 
