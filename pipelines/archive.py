@@ -1,5 +1,6 @@
 """The archive pipeline: flight logs, from topics or files, to ordered JSON and Parquet."""
 
+import logging
 import sys
 import tempfile
 import threading
@@ -21,6 +22,8 @@ from uncrew.archive.archive import Archive
 from uncrew.messages.files import plan_reads
 from uncrew.pubsub.discovery import check_sources
 from uncrew.pubsub.sources import Sources
+
+_log = logging.getLogger(__name__)
 
 # Writing is most of the work, so each reader feeds several writers.
 _WRITERS_PER_READER = 8
@@ -76,6 +79,10 @@ def run_batch(
     processes = usable_cores() if is_large else 1
     workers = processes if is_local else config.shards
     writers = max(workers * _WRITERS_PER_READER, input_bytes // _INPUT_BYTES_PER_WRITER)
+    if is_local and is_large:
+        _log.info(
+            "archiving %s MB of input in %d processes", f"{input_bytes // 10**6:,}", processes
+        )
     # The local runner groups in memory, so it is given only references.
     with tempfile.TemporaryDirectory(prefix="uncrew-") if is_local else nullcontext() as folder:
         graph = partial(

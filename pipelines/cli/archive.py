@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from pipelines import archive
 from pipelines.archive_options import parse_options
+from pipelines.cli.progress import report_progress
 from pipelines.cli.signals import failing_on_signal, stop_on_signal
 from pipelines.cli.summary import nothing_was_accepted, print_summary
 from uncrew.errors import UncrewError
@@ -12,7 +13,9 @@ from uncrew.errors import UncrewError
 def main(argv: Sequence[str]) -> int:
     config = parse_options(argv)
     if config.sources:
-        counts = archive.run(config, stop_on_signal())
+        stop = stop_on_signal()
+        report_progress(stop)
+        counts = archive.run(config, stop)
     else:
         with failing_on_signal():
             counts = archive.run(config)
