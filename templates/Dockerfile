@@ -1,0 +1,27 @@
+# One image serves a template's launcher and its workers. Build it from the repository's root.
+# The pipelines' images differ only in the last layer, which names the entry file.
+
+FROM gcr.io/dataflow-templates-base/python311-template-launcher-base:20260122-rc00 AS launcher
+FROM apache/beam_python3.11_sdk:2.78.0 AS beam
+
+FROM python:3.11.13-slim-bookworm
+COPY --from=launcher /opt/google/dataflow/python_template_launcher /opt/google/dataflow/python_template_launcher
+COPY --from=beam /opt/apache/beam /opt/apache/beam
+
+WORKDIR /uncrew
+COPY pyproject.toml constraints.txt README.md LICENSE ./
+COPY schemas schemas
+COPY uncrew uncrew
+COPY transforms transforms
+COPY pipelines pipelines
+# Every version is pinned by the constraints.
+# hadolint ignore=DL3013
+RUN pip install --no-cache-dir --constraint constraints.txt . && pip check
+
+WORKDIR /templates
+COPY templates .
+ARG PIPELINE=archive
+ENV FLEX_TEMPLATE_PYTHON_PY_FILE=/templates/${PIPELINE}/main.py
+
+# Dataflow replaces this for the launch, and runs both as root.
+ENTRYPOINT ["/opt/apache/beam/boot"]

@@ -1,0 +1,9 @@
+"""The file that Dataflow's launcher runs for the mirror template."""
+
+import sys
+
+from pipelines.cli import main
+from pipelines.template import command_line
+
+if __name__ == "__main__":
+    sys.exit(main(command_line("mirror", sys.argv[1:])))

@@ -1,0 +1,84 @@
+# docs/runbook.md says what to do about each of these.
+
+locals {
+  job_names = join(" OR ", [for job in local.jobs : "\"${job.name}\""])
+  # The name that the pipelines derive for their own subscriptions.
+  archive_prefix = lookup(try(var.jobs.archive.parameters, {}), "subscription_prefix", "uncrew-archive-${substr(sha256(local.archive), 0, 12)}")
+
+  alerts = merge(
+    {
+      for job in local.streams : "${job.name} is not running" => {
+        query   = "absent(dataflow_googleapis_com:job_system_lag{monitored_resource=\"dataflow_job\",job_name=\"${job.name}\"})"
+        minutes = 20
+      }
+    },
+    {
+      for job in local.streams : "${job.name} is behind" => {
+        query   = "max(dataflow_googleapis_com:job_data_watermark_age{monitored_resource=\"dataflow_job\",job_name=\"${job.name}\"}) > 900"
+        minutes = 15
+      }
+    },
+    {
+      for job in local.streams : "${job.name} rejects messages" => {
+        query   = "sum(increase(dataflow_googleapis_com:job_user_counter{monitored_resource=\"dataflow_job\",job_name=\"${job.name}\",metric_name=\"rejected\"}[15m])) > 0.01 * sum(increase(dataflow_googleapis_com:job_user_counter{monitored_resource=\"dataflow_job\",job_name=\"${job.name}\",metric_name=\"read\"}[15m]))"
+        minutes = 15
+      }
+    },
+    {
+      for job in local.scheduled : "${job.name} failed" => {
+        query   = "max(dataflow_googleapis_com:job_is_failed{monitored_resource=\"dataflow_job\",job_name=\"${job.name}\"}) > 0"
+        minutes = 0
+      }
+    },
+    var.tag == null ? {} : {
+      "${var.stack}-archive has a backlog" = {
+        query   = "max(pubsub_googleapis_com:subscription_oldest_unacked_message_age{monitored_resource=\"pubsub_subscription\",subscription_id=~\"(${local.archive_prefix}|${var.stack}-archive-).*\"}) > 600"
+        minutes = 10
+      }
+    },
+  )
+}
+
+resource "google_monitoring_alert_policy" "metric" {
+  for_each              = local.alerts
+  display_name          = each.key
+  combiner              = "OR"
+  notification_channels = var.notification_channels
+
+  conditions {
+    display_name = each.key
+    condition_prometheus_query_language {
+      query               = each.value.query
+      duration            = "${each.value.minutes * 60}s"
+      evaluation_interval = "60s"
+      # A job's metrics do not exist until it has run.
+      disable_metric_validation = true
+    }
+  }
+  depends_on = [google_project_service.this]
+}
+
+# A reader that is refused keeps trying and its job stays healthy, so only its log tells.
+resource "google_monitoring_alert_policy" "log" {
+  count                 = var.tag == null ? 0 : 1
+  display_name          = "${var.stack} needs an operator"
+  combiner              = "OR"
+  notification_channels = var.notification_channels
+
+  conditions {
+    display_name = "A permission, a quota, a topic's retention or a journal segment"
+    condition_matched_log {
+      filter = <<-FILTER
+        resource.type="dataflow_step" severity>=WARNING
+        resource.labels.job_name=(${local.job_names})
+        ("is missing on" OR "quota was hit" OR "NO MESSAGE RETENTION" OR "stays pending")
+      FILTER
+    }
+  }
+  alert_strategy {
+    notification_rate_limit {
+      period = "3600s"
+    }
+  }
+  depends_on = [google_project_service.this]
+}

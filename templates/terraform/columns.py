@@ -1,0 +1,10 @@
+"""Writes columns.json, from which Terraform makes the external tables."""
+
+import json
+from pathlib import Path
+
+from uncrew.analytics.external import bigquery_fields
+from uncrew.analytics.shards import Table
+
+columns = {table: bigquery_fields(table) for table in Table}
+Path(__file__).with_suffix(".json").write_text(json.dumps(columns, indent=1) + "\n")

@@ -1,0 +1,111 @@
+# Plans against a mock of Google's provider: `tofu test` or `terraform test`.
+
+mock_provider "google" {
+  mock_resource "google_service_account" {
+    defaults = { email = "uncrew-job@air.iam.gserviceaccount.com" }
+  }
+}
+
+variables {
+  project = "air"
+}
+
+run "before_the_templates_exist" {
+  command = plan
+  assert {
+    condition     = length(local.jobs) == 0 && length(local.alerts) == 0
+    error_message = "Nothing may run or alert without a tag."
+  }
+  assert {
+    condition     = keys(google_service_account.job) == ["archive", "daily"]
+    error_message = "A pipeline that is not asked for needs no account."
+  }
+}
+
+run "everything" {
+  command = plan
+  variables {
+    tag            = "v1"
+    fleet_projects = ["east", "west"]
+    shared_topics  = ["projects/east/topics/flightlogs"]
+    airspace_topic = "projects/atlas/topics/airspace"
+    traffic        = true
+    subnetwork     = "regions/us-central1/subnetworks/jobs"
+    jobs           = { archive = { workers = 3, parameters = { window = "10m" } } }
+  }
+  assert {
+    condition = { for pipeline, job in local.jobs : pipeline => job.parameters } == {
+      archive = {
+        output              = "gs://air-uncrew/archive"
+        fleet_project       = "east,west"
+        subscription        = "projects/air/subscriptions/uncrew-archive-east-flightlogs"
+        window              = "10m"
+        sdk_container_image = "us-central1-docker.pkg.dev/air/uncrew/archive:v1"
+      }
+      mirror = {
+        topic               = "projects/atlas/topics/airspace"
+        table               = "air.uncrew_airspace.airspace"
+        sdk_container_image = "us-central1-docker.pkg.dev/air/uncrew/mirror:v1"
+      }
+      traffic = {
+        output_topic        = "uncrew-traffic"
+        fleet_project       = "east,west"
+        subscription        = "projects/air/subscriptions/uncrew-traffic-east-flightlogs"
+        sdk_container_image = "us-central1-docker.pkg.dev/air/uncrew/traffic:v1"
+      }
+      daily = {
+        archive             = "gs://air-uncrew/archive"
+        airspace            = "air.uncrew_airspace.airspace"
+        date                = "yesterday"
+        sdk_container_image = "us-central1-docker.pkg.dev/air/uncrew/daily:v1"
+      }
+    }
+    error_message = "A job has the wrong parameters."
+  }
+  assert {
+    condition     = local.jobs.archive.template == "gs://air-uncrew-dataflow/templates/v1/archive.json"
+    error_message = "The template is not where `make templates` puts it."
+  }
+  assert {
+    condition     = keys(google_project_iam_member.reader) == ["archive in east", "archive in west", "mirror in atlas", "traffic in east", "traffic in west"]
+    error_message = "Each reader needs its role in the projects of its topics, and in no other."
+  }
+  assert {
+    condition = alltrue([
+      for grant in google_storage_bucket_iam_member.archive :
+      can(regex("/objects/archive/(state|daily)/", grant.condition[0].expression)) if grant.role == "roles/storage.objectUser"
+    ])
+    error_message = "No job may delete a window file."
+  }
+  assert {
+    condition     = length(google_monitoring_alert_policy.metric) == 11 && length(google_cloud_scheduler_job.daily) == 1
+    error_message = "Each stream has three alerts, the archive one more, and the daily job one and a schedule."
+  }
+}
+
+run "only_a_shared_topic" {
+  command = plan
+  variables {
+    tag            = "v1"
+    fleet_projects = []
+    shared_topics  = ["projects/air/topics/flightlogs"]
+    daily_schedule = null
+  }
+  assert {
+    condition     = keys(local.jobs.archive.parameters) == ["output", "sdk_container_image", "subscription"]
+    error_message = "The archive should follow no project."
+  }
+  assert {
+    condition     = length(google_project_iam_custom_role.reader) == 0 && length(google_cloud_scheduler_job.daily) == 0
+    error_message = "Nothing needs a role over a whole project's Pub/Sub, or a schedule."
+  }
+}
+
+run "mistakes" {
+  command = plan
+  variables {
+    shared_topics = ["flightlogs"]
+    raw_days      = 1
+  }
+  expect_failures = [var.shared_topics, var.raw_days]
+}

@@ -1,0 +1,100 @@
+variable "project" {
+  description = "The project of the jobs, the buckets and the datasets."
+  type        = string
+}
+
+variable "region" {
+  description = "The region of all of them."
+  type        = string
+  default     = "us-central1"
+}
+
+variable "stack" {
+  description = "Starts every name, so that staging and production can share a project."
+  type        = string
+  default     = "uncrew"
+  validation {
+    condition     = can(regex("^[a-z][a-z0-9-]{1,18}[a-z0-9]$", var.stack))
+    error_message = "stack must be 3 to 20 lower-case letters, digits or dashes, and start with a letter."
+  }
+}
+
+variable "tag" {
+  description = "The TAG of `make image templates`. While it is null, no job runs."
+  type        = string
+  default     = null
+}
+
+variable "fleet_projects" {
+  description = "The projects whose flightlog-<uav id> topics are followed. Null means var.project."
+  type        = set(string)
+  default     = null
+}
+
+variable "shared_topics" {
+  description = "Topics, as projects/P/topics/T, whose messages name their drone in attribute uav_id."
+  type        = set(string)
+  default     = []
+  validation {
+    condition     = alltrue([for topic in var.shared_topics : can(regex("^projects/[^/]+/topics/[^/]+$", topic))])
+    error_message = "Each of shared_topics must be projects/PROJECT/topics/NAME."
+  }
+}
+
+variable "airspace_topic" {
+  description = "The topic of airspace changes, as projects/P/topics/T. Without it there is no mirror."
+  type        = string
+  default     = null
+  validation {
+    condition     = var.airspace_topic == null || can(regex("^projects/[^/]+/topics/[^/]+$", var.airspace_topic))
+    error_message = "airspace_topic must be projects/PROJECT/topics/NAME."
+  }
+}
+
+variable "traffic" {
+  description = "Whether to publish the drones' latest positions to the topic <stack>-traffic."
+  type        = bool
+  default     = false
+}
+
+variable "daily_schedule" {
+  description = "When, as cron in UTC, to build the tables of the day before. Null means never."
+  type        = string
+  default     = "0 2 * * *"
+}
+
+variable "jobs" {
+  description = "By pipeline: its workers, and template parameters that add to or replace those set here."
+  type = map(object({
+    workers      = optional(number, 1)
+    machine_type = optional(string, "n2-standard-2")
+    parameters   = optional(map(string), {})
+  }))
+  default = {}
+  validation {
+    condition     = length(setsubtract(keys(var.jobs), ["archive", "mirror", "traffic", "daily"])) == 0
+    error_message = "The keys of jobs must be among archive, mirror, traffic and daily."
+  }
+}
+
+variable "subnetwork" {
+  description = "A subnetwork with Private Google Access. With it, workers have no public address."
+  type        = string
+  default     = null
+}
+
+variable "raw_days" {
+  description = "How long raw/ is kept. A cancelled job must be started again within this time."
+  type        = number
+  default     = 30
+  validation {
+    condition     = var.raw_days >= 7
+    error_message = "raw_days must be at least 7: until its window is written, raw/ has a message's only copy."
+  }
+}
+
+variable "notification_channels" {
+  description = "The Cloud Monitoring channels that get the alerts."
+  type        = list(string)
+  default     = []
+}

@@ -1,0 +1,166 @@
+"""Each template's entry file, run as the launcher runs it, up to the job that it writes."""
+
+import pytest
+from apache_beam.coders import TupleCoder
+from apache_beam.portability.api import beam_runner_api_pb2 as api
+from apache_beam.runners.pipeline_context import PipelineContext
+
+from tests.support.dataflow import IMAGE, PIPELINES, absent_from_the_image, cloud, metadata_of
+from tests.support.pubsub import create_topic, subscriptions
+from transforms.coders import FieldsCoder
+
+# An update carries a job's state over by these names and coders. Whoever changes one must say in
+# docs/runbook.md that the release needs a drain.
+STEPS = {
+    "archive": {
+        "Read/Fleet/Shards/Start": "Bytes",
+        "Read/Fleet/Shards/Pull": "Delivery",
+        "Read/Shared-8a4a353161b9/Read/Read": "Bytes",
+        "Read/Shared-8a4a353161b9/Journal": "Delivery",
+        "Read/Merge": "Delivery",
+        "WindowByEventTime/Cut/ParDo(_CutIntoParcels)": "(VarInt, Parcel) (VarInt, Parcel)",
+        "WriteArchive/GroupEvents/Second": "(VarInt, Parcel)",
+        "WriteArchive/GroupEvents/Group": "(VarInt, [Parcel])",
+        "WriteArchive/WriteEvents": "(VarInt, Ticket)",
+        "WriteArchive/GroupRejects/Second": "(VarInt, Parcel)",
+        "WriteArchive/GroupRejects/Group": "(VarInt, [Parcel])",
+        "WriteArchive/WriteRejects": "(VarInt, Ticket)",
+        "WriteArchive/Receipts": "(VarInt, Ticket)",
+        "WriteArchive/GroupReceipts/Second": "(VarInt, Ticket)",
+        "WriteArchive/GroupReceipts/Group": "(VarInt, [Ticket])",
+        "WriteArchive/SettleJournal": "",
+    },
+    "mirror": {
+        "ReadAndAppend/Shards/Start": "Bytes",
+        "ReadAndAppend/Shards/Pull": "Receipt",
+        "MergeChanges/Count": "(VarInt, Touched)",
+        "MergeChanges/Window": "(VarInt, Touched)",
+        "MergeChanges/Gather": "(VarInt, [Touched])",
+        "MergeChanges/Merge": "",
+    },
+    "traffic": {
+        "ReadSightings/Shards/Start": "Bytes",
+        "ReadSightings/Shards/Pull": "Sightings",
+        "AnnounceTraffic/Shard": "(VarInt, Sightings)",
+        "AnnounceTraffic/Announce": "",
+    },
+}
+
+
+@pytest.fixture(scope="module")
+def google(pubsub_host, tmp_path_factory):
+    with cloud(pubsub_host, tmp_path_factory.mktemp("launcher")) as google:
+        yield google
+
+
+@pytest.fixture(scope="module")
+def jobs(google):
+    return {pipeline: google.launch(pipeline) for pipeline in PIPELINES}
+
+
+def described(coder):
+    if isinstance(coder, FieldsCoder):
+        return coder.to_type_hint().__name__
+    if isinstance(coder, TupleCoder):
+        return f"({', '.join(map(described, coder.coders()))})"
+    name = type(coder).__name__.removesuffix("Coder")
+    return f"[{described(coder.value_coder())}]" if name == "Iterable" else name
+
+
+def steps_of(graph):
+    """Returns the coders of what each step hands on to another."""
+    parts = graph.components
+    coders = PipelineContext(parts).coders
+    steps = [step for step in parts.transforms.values() if not step.subtransforms]
+    used = {name for step in steps for name in step.inputs.values()}
+    return {
+        step.unique_name: " ".join(
+            described(coders[parts.pcollections[name].coder_id])
+            for name in step.outputs.values()
+            if name in used
+        )
+        for step in steps
+    }
+
+
+@pytest.mark.parametrize("pipeline", PIPELINES)
+def test_the_launcher_gets_a_small_job_for_our_image(jobs, pipeline):
+    launched = jobs[pipeline]
+    assert launched.status == 0 and launched.said.endswith("submitted\n"), launched.said
+    streams = metadata_of(pipeline)["streaming"]
+    assert launched.job["type"] == ("JOB_TYPE_STREAMING" if streams else "JOB_TYPE_BATCH")
+    assert launched.graph.ByteSize() < 100_000  # Dataflow takes 10 MB
+    (environment,) = launched.graph.components.environments.values()
+    assert api.DockerPayload.FromString(environment.payload).container_image == IMAGE
+    assert launched.options["pickle_library"] == "cloudpickle"
+    assert not launched.options["save_main_session"]
+    assert ("no_use_multiple_sdk_containers" in launched.options["experiments"]) == streams
+    assert ("use_multiple_sdk_containers" in launched.options["experiments"]) != streams
+
+
+@pytest.mark.parametrize("pipeline", [p for p in PIPELINES if metadata_of(p)["streaming"]])
+def test_step_names_and_coders_are_as_released(jobs, pipeline):
+    assert steps_of(jobs[pipeline].graph) == STEPS[pipeline]
+
+
+def test_a_shared_topic_goes_to_dataflows_own_source_with_its_attributes(jobs):
+    steps = jobs["archive"].graph.components.transforms.values()
+    (read,) = (step.spec for step in steps if step.spec.urn == "beam:transform:pubsub_read:v1")
+    assert api.PubSubReadPayload.FromString(read.payload) == api.PubSubReadPayload(
+        subscription="projects/east-fleet/subscriptions/shared", with_attributes=True
+    )
+    assert subscriptions("east-fleet") == ["shared"], "the launcher must leave the rest to workers"
+
+
+def test_every_step_and_coder_loads_with_only_what_the_image_installs(google, jobs):
+    assert {"pytest", "pandas", "deltalake"} <= set(absent_from_the_image())
+    loaded = google.load([launched.graph for launched in jobs.values()])
+    ours = {module.removeprefix("transforms.") for module, _ in loaded if "apache" not in module}
+    assert ours >= {
+        "fleet_source",
+        "read_shared_topic",
+        "write_archive",
+        "mirror",
+        "traffic",
+        "daily",
+    }
+
+
+def test_an_update_for_a_larger_fleet_has_the_same_graph_and_coders(google, jobs):
+    for drone in range(300):
+        create_topic("west-fleet", f"flightlog-{drone}")
+    flags = ("--max_num_workers=9", "--enable_streaming_engine=true", "--from_a_newer_launcher=1")
+    second = google.launch("archive", *flags, shards="64", grace="5m")
+    assert "ignoring the launcher's option --from_a_newer_launcher" in second.said
+
+    before, after = jobs["archive"].graph, second.graph
+    assert abs(after.ByteSize() - before.ByteSize()) < 100
+    assert steps_of(after) == steps_of(before)
+    assert after.components.coders == before.components.coders
+    assert jobs["archive"].options["autoscaling_algorithm"] == "NONE"
+    assert second.options.get("autoscaling_algorithm") is None
+
+
+def test_wrong_parameters_are_all_named_at_launch(google):
+    wrong = {"output": "/data", "window": "7m", "shards": "0", "grac": "1m"}
+    refused = google.launch("archive", "--temp_location=temp", sdk_container_image="", **wrong)
+    assert (refused.status, refused.job, refused.said.count("\n")) == (2, None, 1)
+    for name in (*wrong, "temp_location", "sdk_container_image"):
+        assert f"--{name}" in refused.said
+
+
+@pytest.mark.parametrize(
+    ("flag", "status", "line"),
+    [
+        ("--job_name=No_Name", 2, "Invalid job_name (No_Name)"),
+        (
+            "--staging_location=gs://forbidden/staging",
+            1,
+            "permission storage.buckets.get is missing on gs://forbidden",
+        ),
+    ],
+)
+def test_what_beam_or_its_bucket_refuses_ends_in_one_line(google, flag, status, line):
+    refused = google.launch("traffic", flag)
+    assert (refused.status, refused.job) == (status, None)
+    assert line in refused.said.splitlines()[-1]

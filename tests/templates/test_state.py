@@ -1,0 +1,75 @@
+"""The bytes of a running job's state, which the release that updates it must read."""
+
+import dataclasses
+import typing
+
+import pytest
+
+from transforms.coders import FieldsCoder
+from transforms.live_shards import Checkpoint
+from uncrew.airspace.receiver import Touched
+from uncrew.archive.parcels import Parcel, Ticket
+from uncrew.events.screening import EVENTS
+from uncrew.pubsub.intake import Shard
+from uncrew.traffic.announcer import Board
+from uncrew.traffic.sightings import Sightings
+
+# A `FieldsCoder` writes fields in order, so Dataflow's check of an update cannot see a change here.
+# Whoever makes one must say in docs/runbook.md that the release needs a drain.
+LAYOUTS = {
+    Checkpoint: (
+        "(shard:(index:int count:int) launch:str reader:str step:int followed:int watermark:float"
+        " unseen_since:float)"
+    ),
+    Parcel: (
+        "(shard:int due:int content:bytes ticket:(segment:str cut:str number:int count:int "
+        "last_due:int) spill_file:str spill_offset:int spill_size:int)"
+    ),
+    Ticket: ("(segment:str cut:str number:int count:int last_due:int)"),
+    Touched: ("(uuids:[[str] NoneType])"),
+    Sightings: (
+        "(drones:[(uav:str fix:[(nanos:int published:int flight:str latitude:float "
+        "longitude:float altitude:float reference:str) NoneType] command:[(phase:Phase at:int) "
+        "NoneType])] counts:[str int])"
+    ),
+    Board: (
+        "(tracks:[(uav:str heard:int fix:[(nanos:int published:int flight:str latitude:float "
+        "longitude:float altitude:float reference:str) NoneType] previous:[(nanos:int "
+        "published:int flight:str latitude:float longitude:float altitude:float reference:str) "
+        "NoneType] reported:int command:(phase:Phase at:int) resting:[(nanos:int published:int "
+        "flight:str latitude:float longitude:float altitude:float reference:str) NoneType] "
+        "doubted:[(nanos:int published:int flight:str latitude:float longitude:float "
+        "altitude:float reference:str) NoneType])] announced:int)"
+    ),
+}
+
+
+def layout(hint):
+    if dataclasses.is_dataclass(hint):
+        hints = typing.get_type_hints(hint)
+        fields = (f"{one.name}:{layout(hints[one.name])}" for one in dataclasses.fields(hint))
+        return f"({' '.join(fields)})"
+    inner = [layout(each) for each in typing.get_args(hint) if each is not ...]
+    return f"[{' '.join(inner)}]" if inner else hint.__name__
+
+
+@pytest.mark.parametrize("element_type", LAYOUTS)
+def test_the_fields_of_stored_elements_are_as_released(element_type):
+    assert layout(element_type) == LAYOUTS[element_type]
+
+
+def test_the_columns_inside_a_parcel_are_as_released():
+    assert [f"{field.name}:{field.type}" for field in EVENTS] == [
+        "uav:string",
+        "flight_attribute:string",
+        "nanos:int64",
+        "sequence:int64",
+        "body:binary",
+        "original:binary",
+        "has_unknown:bool",
+    ]
+
+
+def test_a_released_checkpoint_is_still_read():
+    stored = bytes.fromhex("020104016c0172070340040000000000003ff0000000000000")
+    assert FieldsCoder(Checkpoint).decode(stored) == Checkpoint(Shard(1, 4), "l", "r", 7, 3, 2.5, 1)
