@@ -38,6 +38,10 @@ def bigquery_emulator():
         yield f"http://127.0.0.1:{port}"
 
 
+def python_with_older_duckdb():
+    return _environment(_EMULATOR, _place_extensions) / "bin/python"
+
+
 def googlesql_errors(tables, views, scripts):
     """Returns what ZetaSQL, the front end of BigQuery, finds wrong with each script, or None.
 

@@ -1,5 +1,6 @@
 """Connections to BigQuery, or to the server that BIGQUERY_EMULATOR_HOST names."""
 
+import functools
 import os
 import re
 from collections.abc import Iterator
@@ -27,8 +28,14 @@ def endpoint() -> str:
 
 
 def open_client(project: str) -> bigquery.Client:
-    if endpoint() != _GOOGLE_ENDPOINT:
-        options = ClientOptions(api_endpoint=endpoint())
+    """Gives a process one client, since a runner may set a step up anew for each bundle."""
+    return _client(endpoint(), project)
+
+
+@functools.cache
+def _client(address: str, project: str) -> bigquery.Client:
+    if address != _GOOGLE_ENDPOINT:
+        options = ClientOptions(api_endpoint=address)
         return bigquery.Client(project, AnonymousCredentials(), client_options=options)
     try:
         credentials, _ = google.auth.default(scopes=bigquery.Client.SCOPE)

@@ -6,7 +6,6 @@ import logging
 import math
 from collections.abc import Collection, Iterator, Sequence
 from datetime import datetime
-from functools import cached_property
 from typing import Any
 
 import pyarrow as pa
@@ -56,7 +55,7 @@ class BigQueryStore:
         )
         self._status = self.dialect.table.format(STATUS.suffix)
 
-    @cached_property
+    @property
     def _client(self) -> bigquery.Client:
         return open_client(self._name.rsplit(".", 2)[0])
 

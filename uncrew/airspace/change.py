@@ -28,6 +28,7 @@ _ACTIONS = {
     "update_postimage": "update",
     "delete": "delete",
 }
+_USAGES = ("warning", "restricted", "prohibited")
 _INTEGER = re.compile(r"\s*[+-]?0*\d{1,19}\s*", re.ASCII)
 _INT64 = 2**63
 _DOCUMENT = re.compile(r"""["'\[]|\{\s*(?:\}|$|.*["':])""", re.DOTALL)
@@ -146,6 +147,9 @@ def _described(change: Change, fields: dict[str, Any], problems: list[str]) -> C
     usage, ruleset, kind, wkt = (
         _take_text(fields, name, problems) for name in ("usage", "ruleset", "kind", "geometry")
     )
+    if usage and usage not in _USAGES and (known := usage.strip().lower()) in _USAGES:
+        problems.append(f"usage: {quoted(usage)} was read as {known}")
+        usage = known
     metadata = _take_metadata(fields, problems)
     schedule = fields.pop("schedule", None)
     floor, ceiling = read_limits(fields.pop("floor", None), fields.pop("ceiling", None), problems)

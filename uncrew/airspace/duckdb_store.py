@@ -32,7 +32,7 @@ from uncrew.storage.local import LocalStore
 _DIALECT = Dialect(
     table="airspace{}",
     parameter="${}",
-    to_geometry="TRY_CAST({} AS GEOMETRY)",
+    to_geometry="TRY(CAST({} AS GEOMETRY))",
     to_json="TRY_CAST({} AS JSON)",
     from_json="CAST({} AS VARCHAR)",
     is_near="""ST_Intersects_Extent(

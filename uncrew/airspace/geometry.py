@@ -36,7 +36,8 @@ def read_shape(wkt: str, problems: list[str]) -> str | None:
         problems.append(f"geometry: cannot read {quoted(wkt)}: {reason}")
         return None
     problems.extend(f"geometry: {note}" for note in dict.fromkeys(notes))
-    return shapely.to_wkt(shape, rounding_precision=-1)
+    # Shapely's "full" precision is 16 decimals, and that rounding can undo a repair.
+    return shapely.to_wkt(shape, rounding_precision=20)
 
 
 def _parsed(wkt: str, notes: list[str]) -> BaseGeometry:

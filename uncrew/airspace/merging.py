@@ -40,4 +40,4 @@ def merge(store: AirspaceStore, touched: Touched) -> None:
             if stop.is_set():
                 raise UncrewError(f"{error}; the next start merges what was stored") from error
             complain("merge", f"{error}; trying the merge again")
-        stop.wait(back_off(failures))
+        stop.wait(back_off(failures, longest=10))

@@ -1,6 +1,7 @@
 """The rules that turn the change log into the live table and its history, for both stores.
 
-Only names that we made or checked are put into this SQL. Values are parameters.
+Only names that we made or checked are put into this SQL. Values are parameters. It has CASE
+for IF, because DuckDB 1.5 cannot read a view in which a later version stored an IF.
 """
 
 from dataclasses import dataclass
@@ -77,7 +78,7 @@ ordered AS (
     is_refused, is_refused OR shape IS NULL AS lacks_shape,
     COALESCE(commit_timestamp, publish_time, received_at) AS happened,
     LEAD(commit_version) OVER ({_PRECEDENCE}) AS next_version,
-    LAST_VALUE(IF(is_refused, NULL, shape) IGNORE NULLS) OVER ({_PRECEDENCE}
+    LAST_VALUE(CASE WHEN NOT is_refused THEN shape END IGNORE NULLS) OVER ({_PRECEDENCE}
       ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW) AS usable_shape
   FROM checked
 )"""
@@ -89,8 +90,8 @@ def _live_columns(dialect: Dialect) -> str:
         "geometry": dialect.to_geometry.format("usable_shape"),
         "problems": f"""ARRAY_CONCAT(
     problems,
-    IF(is_refused, ['{REFUSED}'], []),
-    IF(lacks_shape AND usable_shape IS NOT NULL, ['{CARRIED_OVER}'], []))""",
+    CASE WHEN is_refused THEN ['{REFUSED}'] ELSE [] END,
+    CASE WHEN lacks_shape AND usable_shape IS NOT NULL THEN ['{CARRIED_OVER}'] ELSE [] END)""",
     }
     return ",\n  ".join(
         f"{computed[name]} AS {name}" if name in computed else name for name in LIVE.names

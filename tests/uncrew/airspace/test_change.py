@@ -129,6 +129,12 @@ def test_a_field_of_the_wrong_type_is_null_and_kept():
     assert {problem.partition(":")[0] for problem in read.problems} == set(wrong)
 
 
+def test_a_known_usage_in_another_case_is_still_found_by_a_query():
+    read = read_change(change("insert", "a", 1, usage="PROHIBITED "))
+    assert read.usage == "prohibited"
+    assert read.problems == ("usage: 'PROHIBITED ' was read as prohibited",)
+
+
 def test_an_unknown_usage_is_kept_and_an_unknown_schema_is_a_problem():
     assert read_change(change("insert", "a", 1, usage="danger")).usage == "danger"
     [problem] = read_change(with_attributes(version="2")).problems

@@ -96,6 +96,11 @@ def test_a_ring_round_a_pole_holds_the_pole(sign):
     assert shape.equals(shapely.box(-180, 80 * sign, 180, 90 * sign))
 
 
+def test_a_repair_that_rounding_would_undo():
+    shape, _ = read("POLYGON ((180 18, 0 0, 2 -42, 1 1, -180 90, 0 0, 180 18))")
+    assert holds(shape, (1, -10), (90, -45)) == [True, False]
+
+
 def test_a_hopeless_tangle_becomes_its_hull():
     random = Random(1)
     tangle = shapely.Polygon([(random.random(), random.random()) for _ in range(20_000)])
