@@ -99,6 +99,8 @@ class Flight:
         next_look = time.monotonic() + pace.settle
         while not self._ended.wait(pace.settle / 8):
             coverage, now = self.coverage, Moment(time.monotonic(), time.time())
+            if coverage.is_catching_up:
+                continue
             with self._changed:
                 begins = not self._has_begun and may_begin(self._timeline, coverage, now, pace)
                 ends = is_over(self._timeline, coverage, now, pace)
@@ -114,7 +116,7 @@ class Flight:
             with self._changed:
                 if ends and is_over(self._timeline, coverage, now, pace):
                     self._finish(coverage)
-                elif begins or (self._has_begun and not _is_catching_up(coverage)):
+                elif begins or self._has_begun:
                     self._has_begun = True
                     self._release(now.monotonic - pace.delay)
 
@@ -171,7 +173,3 @@ class Flight:
             self._error = error
             self._ended.set()
             self._changed.notify_all()
-
-
-def _is_catching_up(coverage: Coverage) -> bool:
-    return coverage.has_topic and not coverage.problem and coverage.heard_at is None

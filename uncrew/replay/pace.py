@@ -47,6 +47,10 @@ class Coverage:
     has_topic: bool = True
     problem: UncrewError | None = None
 
+    @property
+    def is_catching_up(self) -> bool:
+        return self.has_topic and not self.problem and self.heard_at is None
+
 
 @dataclass(frozen=True)
 class Moment:
