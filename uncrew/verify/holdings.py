@@ -1,6 +1,6 @@
 """What the two trees hold of one drone on one day."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from concurrent.futures import Executor
 from functools import partial
 
@@ -10,10 +10,13 @@ import pyarrow as pa
 from uncrew.archive.archive import Archive
 from uncrew.archive.layout import Tree, WindowFile, date_folder, flight_folder
 from uncrew.verify.fingerprints import joined, traces_of
-from uncrew.verify.listing import DroneDay, as_window_file, in_lots, visible_files
+from uncrew.verify.listing import DroneDay, as_window_file, visible_files
 from uncrew.verify.one_file import read_checked
 from uncrew.verify.report import Damage
 from uncrew.verify.sequences import Sequences
+
+# Either is some 50,000 events.
+_BYTES_AT_ONCE = {Tree.PARQUET: 2**20, Tree.JSON: 16 * 2**20}
 
 
 class Holdings:
@@ -32,7 +35,7 @@ class Holdings:
     def read(self, sizes: Mapping[WindowFile, int]) -> None:
         for tree in Tree:
             own = sorted(item for item in sizes.items() if item[0].tree is tree)
-            self.traces[tree] = joined([self.traces[tree], *map(self._read_lot, in_lots(own))])
+            self.traces[tree] = joined([self.traces[tree], *map(self._read_lot, _in_lots(own))])
 
     def read_newer(self) -> None:
         """Adds the files that have appeared since, wherever the events seen so far belong."""
@@ -68,3 +71,17 @@ class Holdings:
         self._sequences.add(rows)
         self._flights.update(rows["flight_id"].unique().to_pylist())
         return traces_of(rows, np.concatenate(sources), self._archive.schema)
+
+
+def _in_lots(sizes: Iterable[tuple[WindowFile, int]]) -> Iterator[list[WindowFile]]:
+    """Groups files so that a group, once decoded, is worth a columnar step and fits in memory."""
+    lot: list[WindowFile] = []
+    total = 0
+    for file, size in sizes:
+        if lot and total + size > _BYTES_AT_ONCE[file.tree]:
+            yield lot
+            lot, total = [], 0
+        lot.append(file)
+        total += size
+    if lot:
+        yield lot

@@ -1,10 +1,10 @@
 """Finds the files to check, and those that have no business in the archive."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import date, timedelta
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from uncrew.archive.layout import Tree, WindowFile
 from uncrew.archive.windows import Window
@@ -13,10 +13,7 @@ from uncrew.storage.base import Entry, Store
 from uncrew.times import SECONDS_PER_DAY
 from uncrew.verify.report import Damage, Fault
 
-_T = TypeVar("_T")
-
 _EPOCH = date(1970, 1, 1)
-_BYTES_AT_ONCE = 4 * 2**20
 
 
 class DroneDay(NamedTuple):
@@ -89,17 +86,3 @@ def day_of(folder: str) -> int | None:
         return (date.fromisoformat(folder.removeprefix("date=")) - _EPOCH).days
     except ValueError:
         return None
-
-
-def in_lots(sizes: Iterable[tuple[_T, int]]) -> Iterator[list[_T]]:
-    """Groups files so that a group, once decoded, is worth a columnar step and fits in memory."""
-    lot: list[_T] = []
-    total = 0
-    for item, size in sizes:
-        if lot and total + size > _BYTES_AT_ONCE:
-            yield lot
-            lot, total = [], 0
-        lot.append(item)
-        total += size
-    if lot:
-        yield lot

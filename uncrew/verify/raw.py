@@ -1,7 +1,7 @@
 """Reads `raw/`, to learn what the trees and `rejected/` must hold and what may still be open."""
 
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, Future
 from functools import cached_property
 from pathlib import PurePosixPath
@@ -19,11 +19,15 @@ from uncrew.messages.message import Message, MessageBatch
 from uncrew.retries import patiently
 from uncrew.times import NANOS_PER_SECOND, SECONDS_PER_DAY
 from uncrew.verify.fingerprints import is_among, traces_of
-from uncrew.verify.listing import Days, dated_files, day_of, in_lots, stray
+from uncrew.verify.listing import Days, dated_files, day_of, stray
 from uncrew.verify.owed import Owed
 from uncrew.verify.rejected import Rejected
 from uncrew.verify.report import Damage, Fault, counted
 from uncrew.verify.sequences import Sequences
+
+_SEGMENTS_AT_ONCE, _ROWS_AT_ONCE = 8, 50_000
+
+_Read = Future[MessageBatch | None]
 
 
 class RawCheck:
@@ -41,11 +45,11 @@ class RawCheck:
         self.days_to_restore: set[int] = set()
         self.segments = self.messages = self.waiting = 0
         self._archive, self._days, self._owed, self._sequences = archive, days, owed, sequences
-        self._sizes: dict[Segment, int] = {}
+        self._segments: list[Segment] = []
         for entry in dated_files(archive.store, RAW, days):
             segment = Segment.parse(PurePosixPath(entry.name).stem)
             if segment and segment.name == entry.name:
-                self._sizes[segment] = entry.size
+                self._segments.append(segment)
             else:
                 self.damage.append(stray(entry.name))
         self._journal = Journal(archive.store)
@@ -54,41 +58,49 @@ class RawCheck:
         self.damage += self._rejected.damage
 
     def run(self, pool: Executor, progress: Callable[[int, int], None]) -> None:
-        for _, alike in itertools.groupby(self._sizes.items(), lambda it: self._kind_of(it[0])):
-            for lot in in_lots(alike):
-                self._check(lot, [pool.submit(patiently, self._journal.read, one) for one in lot])
-                self.segments += len(lot)
-                progress(self.segments, len(self._sizes))
+        for (day, is_pending), alike in itertools.groupby(self._segments, self._kind_of):
+            parts: list[pa.RecordBatch] = []
+            for segment, read in self._read_ahead(alike, pool):
+                parts += self._rows_of(segment, read)
+                if sum(map(len, parts)) >= _ROWS_AT_ONCE:
+                    self._account_for(parts, day, is_pending)
+                    parts = []
+                self.segments += 1
+                progress(self.segments, len(self._segments))
+            self._account_for(parts, day, is_pending)
 
     def _kind_of(self, segment: Segment) -> tuple[int, bool]:
         return day_of(segment.day_folder) or 0, segment in self._pending
 
-    def _check(self, lot: Sequence[Segment], reads: Sequence[Future[MessageBatch | None]]) -> None:
-        schema = self._archive.schema
-        day, is_pending = self._kind_of(lot[0])
-        events, parts = [], []
-        for segment, read in zip(lot, reads, strict=True):
-            try:
-                batch = read.result() or MessageBatch.of([])
-            except DamagedSegmentError as error:
-                fate = "were not all archived yet" if is_pending else "had been archived"
-                detail = f"{error}; its messages {fate}"
-                self.damage.append(Damage(segment.name, Fault.DAMAGED_SEGMENT, detail))
-                continue
-            self.messages += len(batch)
-            self.waiting += len(batch) * is_pending
-            accepted, rejects = screen(batch, schema)
-            events.append(accepted)
-            if not is_pending:
-                parts += self._check_rejects(segment, day, [reject.message for reject in rejects])
-        if not events:
+    def _read_ahead(
+        self, segments: Iterator[Segment], pool: Executor
+    ) -> Iterator[tuple[Segment, _Read]]:
+        while some := list(itertools.islice(segments, _SEGMENTS_AT_ONCE)):
+            yield from [(one, pool.submit(patiently, self._journal.read, one)) for one in some]
+
+    def _rows_of(self, segment: Segment, read: _Read) -> list[pa.RecordBatch]:
+        day, is_pending = self._kind_of(segment)
+        try:
+            batch = read.result() or MessageBatch.of([])
+        except DamagedSegmentError as error:
+            fate = "were not all archived yet" if is_pending else "had been archived"
+            detail = f"{error}; its messages {fate}"
+            self.damage.append(Damage(segment.name, Fault.DAMAGED_SEGMENT, detail))
+            return []
+        self.messages += len(batch)
+        self.waiting += len(batch) * is_pending
+        events, rejects = screen(batch, self._archive.schema)
+        unusable = [] if is_pending else [reject.message for reject in rejects]
+        return [to_rows(events, self._archive.schema), *self._check_rejects(segment, day, unusable)]
+
+    def _account_for(self, parts: Sequence[pa.RecordBatch], day: int, is_pending: bool) -> None:
+        if not any(map(len, parts)):
             return
-        rows = pa.concat_batches([to_rows(pa.concat_batches(events), schema), *parts])
-        if len(rows):
-            traces = traces_of(rows, day, schema)
-            self._sequences.add(self._within_days(rows, traces["instant"]))
-            if not is_pending:
-                self._owed.add(rows["uav_id"], traces)
+        rows = pa.concat_batches(parts)
+        traces = traces_of(rows, day, self._archive.schema)
+        self._sequences.add(self._within_days(rows, traces["instant"]))
+        if not is_pending:
+            self._owed.add(rows["uav_id"], traces)
 
     def _check_rejects(
         self, segment: Segment, day: int, messages: Sequence[Message]
