@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 __all__ = ["FlightLogPublisher", "UncrewError", "read"]
 
-# Imported on first use, so that a reader does not pay for gRPC, nor a publisher for Polars.
+# Imported on first use, so that a reader does not pay for gRPC, nor a publisher for Parquet.
 _HOMES = {"FlightLogPublisher": "uncrew.pubsub.publisher", "read": "uncrew.archive.query"}
 
 

@@ -3,13 +3,13 @@
 import sys
 
 from pipelines.cli.signals import stop_on_signal
-from pipelines.options import OptionParser
+from pipelines.options import OptionParser, port_number
 from uncrew.broker.server import Broker
 
 
 def main(argv: list[str]) -> int:
     parser = OptionParser("broker", __doc__)
-    parser.option("port", "0 picks a free one", parse=_port, default="8085", metavar="N")
+    parser.option("port", "0 picks a free one", parse=port_number, default="8085", metavar="N")
     options = parser.read(argv)
     parser.check()
     stop = stop_on_signal()
@@ -18,9 +18,3 @@ def main(argv: list[str]) -> int:
         print(f"listening on {broker.address}; Ctrl-C stops it", file=sys.stderr)
         stop.wait()
     return 0
-
-
-def _port(text: str) -> int:
-    if not text.isdecimal() or int(text) > 65535:
-        raise ValueError(f"{text!r} is not a port from 0 to 65535")
-    return int(text)

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from pipelines.cli.replay_options import add_replay_options, pace_of
 from pipelines.cli.signals import stop_on_signal
-from pipelines.options import OptionParser, positive_int
+from pipelines.options import OptionParser, port_number, positive_int
 from uncrew.errors import UsageError
 from uncrew.replay.access import Access, parse_host, parse_token, read_tls, read_token
 from uncrew.replay.server import Server
@@ -42,7 +42,7 @@ def _option_parser() -> OptionParser:
         default="127.0.0.1",
         metavar="ADDRESS",
     )
-    option("port", "0 picks a free one", parse=_port, default="50051", metavar="N")
+    option("port", "0 picks a free one", parse=port_number, default="50051", metavar="N")
     option(
         "max_streams",
         "how many streams may be open at once",
@@ -73,9 +73,3 @@ def _access(options: Namespace) -> Access:
     except ValueError as error:
         raise UsageError(f"--tls_cert and --tls_key: {error}") from None
     return Access(options.host, options.port, tls, token)
-
-
-def _port(text: str) -> int:
-    if not text.isdecimal() or int(text) > 65535:
-        raise ValueError(f"{text!r} is not a port from 0 to 65535")
-    return int(text)

@@ -5,7 +5,6 @@ writing: a copy is changed, and then renamed over it.
 """
 
 import fcntl
-import os
 import shutil
 import tempfile
 from collections.abc import Callable, Iterator
@@ -15,6 +14,7 @@ from pathlib import Path
 import duckdb
 
 from uncrew.errors import NotFoundError, UnavailableError, UncrewError
+from uncrew.storage.local import sync
 
 _WRITER_SETTINGS: dict[str, str | bool | int | float | list[str]] = {
     "storage_compatibility_version": "v1.5.0",  # the first with GEOMETRY built in
@@ -84,10 +84,10 @@ class DuckDbFile:
                     database.execute("SET memory_limit = ?", [memory_limit])
                 edit(database)
                 database.execute("CHECKPOINT")
-            _sync(draft)
+            sync(draft)
             _log_of(self.path).unlink(missing_ok=True)  # it does not fit the new file
             draft.replace(self.path)
-            _sync(self.path.parent)
+            sync(self.path.parent)
         finally:
             shutil.rmtree(folder, ignore_errors=True)
 
@@ -113,11 +113,3 @@ class DuckDbFile:
 
 def _log_of(path: Path) -> Path:
     return path.with_name(f"{path.name}.wal")
-
-
-def _sync(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)

@@ -58,7 +58,7 @@ class LocalStore:
                 return False
             finally:
                 # Also for a loser, who will rely on a file that the winner has yet to sync.
-                _sync_folder(target.parent)
+                sync(target.parent)
             return True
 
     def replace(self, name: str, content: Content) -> None:
@@ -72,7 +72,7 @@ class LocalStore:
             yield file
             target = self._prepare(file, name)
             staged.replace(target)
-            _sync_folder(target.parent)
+            sync(target.parent)
 
     def delete(self, name: str) -> None:
         with self._explained("delete", name):
@@ -145,11 +145,12 @@ def _make_folder(folder: Path) -> None:
     if folder.is_file():
         raise NotADirectoryError(errno.ENOTDIR, f"{folder} is a file, not a folder")
     folder.mkdir(exist_ok=True)
-    _sync_folder(folder.parent)
+    sync(folder.parent)
 
 
-def _sync_folder(folder: Path) -> None:
-    descriptor = os.open(folder, os.O_RDONLY)
+def sync(path: Path) -> None:
+    """Makes a file, or the names in a folder, survive a power cut."""
+    descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)
     finally:
