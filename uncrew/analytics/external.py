@@ -7,7 +7,7 @@ import pyarrow as pa
 from schemas.arrow import TIME
 from schemas.daily import CROSSINGS, FLIGHTS, GEOMETRY
 from uncrew.analytics.shards import Table
-from uncrew.events.schema import EventSchema, builtin_schema
+from uncrew.events.schema import builtin_schema
 
 _TYPES = {
     **dict.fromkeys((pa.int32(), pa.int64(), pa.uint64()), "INT64"),
@@ -19,10 +19,10 @@ _TYPES = {
 }
 
 
-def bigquery_fields(table: Table, events: EventSchema | None = None) -> list[dict[str, Any]]:
+def bigquery_fields(table: Table) -> list[dict[str, Any]]:
     """Returns the columns as BigQuery's API and Terraform take them, but for the key `date`."""
     schema = {
-        Table.EVENTS: (events or builtin_schema()).row_schema,
+        Table.EVENTS: builtin_schema().row_schema,
         Table.FLIGHTS: FLIGHTS,
         Table.CROSSINGS: CROSSINGS,
     }[table]
@@ -30,10 +30,8 @@ def bigquery_fields(table: Table, events: EventSchema | None = None) -> list[dic
     return [_field(f) | ({"type": "GEOGRAPHY"} if f.name in shapes else {}) for f in schema]
 
 
-def external_ddl(
-    table: Table, dataset: str, archive: str, events: EventSchema | None = None
-) -> str:
-    columns = ",\n".join(f"  {_declared(field)}" for field in bigquery_fields(table, events))
+def external_ddl(table: Table, dataset: str, archive: str) -> str:
+    columns = ",\n".join(f"  {_declared(field)}" for field in bigquery_fields(table))
     return f"""CREATE OR REPLACE EXTERNAL TABLE `{dataset}.{table}` (
 {columns}
 )

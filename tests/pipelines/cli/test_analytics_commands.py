@@ -8,15 +8,16 @@ import pty
 import subprocess
 import sys
 
+import apache_beam as beam
 import pytest
 
 from pipelines.cli import main
+from pipelines.daily import build
 from tests.support.airspace import apply, change
-from tests.support.commands import UNCREW, uncrew
-from tests.support.events import contents, store
 from tests.support.analytics import (
     HOSTILE,
     MIDNIGHT,
+    TODAY,
     arm,
     box,
     daily_rows,
@@ -24,6 +25,10 @@ from tests.support.analytics import (
     eastwards,
     messages,
 )
+from tests.support.commands import UNCREW, uncrew
+from tests.support.events import contents, store
+from uncrew.analytics.shards import Shard
+from uncrew.archive.archive import Archive
 from uncrew.messages.files import read_files
 from uncrew.messages.message import MessageBatch
 
@@ -60,6 +65,24 @@ def test_daily_writes_a_range_of_days_and_the_same_files_again(archive, tmp_path
     first = contents(archive, "daily")
     run("daily", *options)
     assert contents(archive, "daily") == first
+
+
+def test_shards_cross_the_shuffle_without_pickle(archive):
+    pipeline = beam.Pipeline("FnApiRunner")
+    build(pipeline, archive=Archive.open(str(archive)), days=[TODAY], airspace=None)
+    (plan,) = (
+        step
+        for name, step in steps(pipeline.transforms_stack[0])
+        if name == "WriteDaily/PlanShards"
+    )
+    coder = beam.coders.registry.get_coder(plan.outputs[None].element_type)
+    assert coder.encode(("k", Shard(1, 2, 4))) == b"\x01k\x01\x02\x04"
+
+
+def steps(parent):
+    for step in parent.parts:
+        yield step.full_label, step
+        yield from steps(step)
 
 
 def test_an_empty_day_is_no_error(archive, run):

@@ -10,7 +10,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support.airspace import apply, change
-from tests.support.events import NINE
 from tests.support.analytics import (
     arm,
     at,
@@ -22,6 +21,7 @@ from tests.support.analytics import (
     place,
     since_nine,
 )
+from tests.support.events import NINE
 from uncrew.airspace.altitude import Altitude
 from uncrew.airspace.query import Airspace, read_history
 from uncrew.analytics.crossings import crossings_of

@@ -11,7 +11,6 @@ import pytest
 import uncrew
 from schemas.daily import CROSSINGS, FLIGHTS
 from tests.support.airspace import apply, change
-from tests.support.events import contents, store
 from tests.support.analytics import (
     MIDNIGHT,
     TODAY,
@@ -27,6 +26,7 @@ from tests.support.analytics import (
     run_daily,
     since_nine,
 )
+from tests.support.events import contents, store
 from tests.support.gcs_mock import mock_gcs
 from uncrew.analytics import daily
 from uncrew.analytics.columns import shortcomings

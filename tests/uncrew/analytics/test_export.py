@@ -15,7 +15,6 @@ from google.protobuf.proto import parse_length_prefixed
 
 import uncrew
 from schemas.flight_log_pb2 import FlightLogEvent
-from tests.support.events import store
 from tests.support.analytics import (
     HOSTILE,
     arm,
@@ -26,6 +25,7 @@ from tests.support.analytics import (
     owners_messages,
     owners_schema,
 )
+from tests.support.events import store
 from uncrew.analytics.export.formats import FORMATS
 from uncrew.archive.archive import Archive
 from uncrew.archive.query import Query, scan

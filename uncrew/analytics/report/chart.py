@@ -126,7 +126,7 @@ def _labels(shown: _Shown, taken: list[BaseGeometry]) -> Iterator[Markup]:
         name = zone.name or zone.airspace.uuid
         name = name if len(name) <= _LONGEST_LABEL else f"{name[: _LONGEST_LABEL - 1]}…"
         half = np.array([len(name) * _LETTER_WIDTH, _LINE_HEIGHT - 1]) / 2
-        room = shape & shapely.box(*half + 8, *_SIZE - half - 8)
+        room = shape.buffer(_LINE_HEIGHT) & shapely.box(*half + 8, *_SIZE - half - 8)
         if room.is_empty or name in named:
             continue
         middle = shapely.get_coordinates(room.representative_point())[0]

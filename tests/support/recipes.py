@@ -1,0 +1,28 @@
+"""The code in docs/recipes.md, and the archive that it expects."""
+
+import re
+from pathlib import Path
+
+from tests.support.airspace import apply, change
+from tests.support.analytics import TODAY, at, box, eastwards, messages, run_daily
+from tests.support.events import store
+
+DOCS = Path(__file__).parents[2] / "docs"
+
+
+def blocks(language):
+    return re.findall(f"```{language}\n(.*?)```", (DOCS / "recipes.md").read_text(), re.DOTALL)
+
+
+def make_archive(folder):
+    """Drone 007 flies 1.8 km, a minute of it in an airspace. Drone b flies 3.6 km, far from it."""
+    ours = {"flight": "m-17"}
+    events = [*eastwards(range(181), **ours), at(170.5, status_text={"text": "Late"}, **ours)]
+    events += [at(n, battery={"percent": 90 - n, "voltage": 24 - n / 10}, **ours) for n in (0, 15)]
+    other = [*eastwards(range(361), north=5000), at(0, battery={"voltage": 25})]
+    store(folder / "archive", messages(events, "007") + messages(other, "b"))
+    apply(
+        str(folder / "air.duckdb"), change("insert", "x", 1, geometry=box(305, 905), ceiling="UNL")
+    )
+    run_daily(folder / "archive", TODAY, airspace=folder / "air.duckdb")
+    return folder / "archive"
