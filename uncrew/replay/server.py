@@ -23,6 +23,8 @@ _OPTIONS = (
     # With gRPC's default, a second server would share the port and half of the calls.
     ("grpc.so_reuseport", 0),
     ("grpc.max_receive_message_length", 64 * 1024),
+    # By default, gRPC cancels a call that a busy server has not taken up within 30 s.
+    ("grpc.server_max_unrequested_time_in_server", 600),
     # Finds the clients that vanished without a word.
     ("grpc.keepalive_time_ms", 60_000),
 )

@@ -78,7 +78,7 @@ class PrivateSubscription:
             received = self._await(seconds)
             if not received:
                 probe = self._start_pull(_TIMEOUT_SECONDS, return_immediately=True)
-                received = probe.result().received_messages
+                received = probe.result().received_messages or self._await(0)
         if received:
             # If the ack is lost they come again, and are known by then.
             with suppress(GoogleAPIError, GoogleAuthError):
