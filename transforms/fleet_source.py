@@ -7,6 +7,7 @@ Nothing waits for a checkpoint to be finalized, which a runner may never do: a m
 acknowledged as soon as the intake has stored it.
 """
 
+import math
 import threading
 import time
 import uuid
@@ -17,6 +18,7 @@ from typing import Any
 import apache_beam as beam
 from apache_beam.io.iobase import RestrictionProgress, RestrictionTracker
 from apache_beam.io.watermark_estimators import ManualWatermarkEstimator
+from apache_beam.runners.portability.portable_runner import PortableRunner
 from apache_beam.transforms.window import TimestampedValue
 from apache_beam.utils.timestamp import Duration
 
@@ -48,18 +50,29 @@ def draining_on(stop: threading.Event) -> Iterator[None]:
 class ReadFleetSource(beam.PTransform[Any, Any]):
     def __init__(self, open_reader: OpenReader, element_type: type, shards: int) -> None:
         super().__init__()
-        self._pull = beam.ParDo(PullShard(open_reader, shards)).with_output_types(element_type)
+        self._open_reader = open_reader
+        self._element_type = element_type
+        self._shards = shards
 
     def expand(self, begin: Any) -> Any:
-        return begin | "Start" >> beam.Impulse() | "Pull" >> self._pull
+        # Prism takes the watermark of whichever shard ran last for that of them all.
+        in_step = isinstance(begin.pipeline.runner, PortableRunner)
+        pull = beam.ParDo(PullShard(self._open_reader, self._shards, in_step=in_step))
+        return (
+            begin | "Start" >> beam.Impulse() | "Pull" >> pull.with_output_types(self._element_type)
+        )
 
 
 class PullShard(beam.DoFn, beam.RestrictionProvider):
-    """Each call reads one shard until it is quiet, for a few seconds at most."""
+    """Each call reads one shard until it is quiet, for a few seconds at most.
 
-    def __init__(self, open_reader: OpenReader, shards: int) -> None:
+    With `in_step`, no shard's watermark passes what the others in its worker have yet to commit.
+    """
+
+    def __init__(self, open_reader: OpenReader, shards: int, *, in_step: bool = False) -> None:
         self._open_reader = open_reader
         self._shards = shards
+        self._in_step = in_step
         self._launch = uuid.uuid4().hex
 
     @beam.DoFn.unbounded_per_element()  # type: ignore[untyped-decorator]
@@ -82,8 +95,8 @@ class PullShard(beam.DoFn, beam.RestrictionProvider):
             live.close()
             tracker.try_claim(None)
             return
-        # Prism takes the watermark of whichever shard ran last for that of them all.
-        watermark = to_timestamp(min(checkpoint.watermark, slowest_neighbour(live)))
+        limit = slowest_neighbour(live) if self._in_step else math.inf
+        watermark = to_timestamp(min(checkpoint.watermark, limit))
         if estimator.current_watermark() is None or estimator.current_watermark() < watermark:
             estimator.set_watermark(watermark)
         tracker.try_claim(checkpoint)

@@ -33,7 +33,7 @@ def poll_until(readers, got, condition):
 
 
 def test_two_shards_follow_two_projects_a_shared_topic_and_a_newcomer(project, tmp_path):
-    other = f"{project}-west"
+    other = f"west-{project}"  # pstest would list the topics of any project that starts alike
     homes = {"a": project, "b": project, "d": other, "e": other}
     for uav, home in homes.items():
         pubsub.create_topic(home, f"flightlog-{uav}")

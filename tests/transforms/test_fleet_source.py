@@ -44,7 +44,7 @@ class Job:
 
     def launch(self, shards=1, projects=None):
         sources = Sources(projects or (self._project,), (), (), "test", 0.05, 0.05)
-        self.source = PullShard(partial(self._open, sources), shards)
+        self.source = PullShard(partial(self._open, sources), shards, in_step=True)
         whole = self.source.initial_restriction(b"")
         return list(self.source.split(b"", whole))
 
