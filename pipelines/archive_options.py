@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from pipelines.launch import Launch, read_launch
 from pipelines.options import OptionParser, one_of, positive_int
-from pipelines.source_options import add_fleet_options, fleet_projects, full_names
+from pipelines.source_options import add_fleet_options, fleet_sources, require_buckets
 from uncrew.archive.layout import Tree
 from uncrew.archive.windows import Schedule, parse_grace, parse_window
 from uncrew.events.schema import EventSchema, load_schema
@@ -91,9 +91,7 @@ def parse_options(argv: Sequence[str]) -> ArchiveConfig:
         parser.require(is_alone, "--input cannot stand beside --fleet_project or --subscription")
     sources = None if values.input else _sources(parser, values, launch)
     if launch.is_dataflow:
-        for name, places in (("output", [values.output or "gs://"]), ("input", values.input)):
-            in_buckets = all(place.startswith("gs://") for place in places)
-            parser.require(in_buckets, f"--{name} must be gs://bucket/prefix on Dataflow")
+        require_buckets(parser, output=values.output, input=values.input)
     parser.check()
     return ArchiveConfig(
         output=values.output,
@@ -112,12 +110,11 @@ def _sources(parser: OptionParser, values: Namespace, launch: Launch) -> Sources
         launch.project or values.fleet_project or values.subscription,
         "a source is required: --project, --fleet_project, --subscription or --input",
     )
-    subscriptions = [name for names in values.subscription for name in names]
-    return Sources(
-        fleet_projects=fleet_projects(parser, values, launch.project),
-        subscriptions=full_names(parser, "subscription", subscriptions, launch.project),
-        prefix=values.subscription_prefix or default_prefix("archive", values.output or ""),
-        discovery_interval=values.discovery_interval,
+    return fleet_sources(
+        parser,
+        values,
+        launch.project,
+        prefix=default_prefix("archive", values.output or ""),
         # A drone that wakes must be heard within the grace.
         longest_rest=min(max(values.grace / 4, 0.25), _LONGEST_REST_SECONDS),
     )

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from pipelines.launch import Launch, read_launch
 from pipelines.options import OptionParser
+from pipelines.source_options import require_buckets
 from uncrew.airspace.store import full_name, is_local
 from uncrew.analytics.days import parse_days
 from uncrew.storage import open_store
@@ -50,8 +51,7 @@ def parse_options(argv: Sequence[str]) -> DailyConfig:
     values, rest = parser.read_known(argv)
     launch = read_launch(parser, rest)
     if launch.is_dataflow:
-        in_bucket = (values.archive or "gs://").startswith("gs://")
-        parser.require(in_bucket, "--archive must be gs://bucket/prefix on Dataflow")
+        require_buckets(parser, archive=values.archive)
         in_file = values.airspace and is_local(values.airspace)
         parser.require(not in_file, "--airspace must be project.dataset.table on Dataflow")
     parser.check()

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from pipelines.launch import Launch, read_launch
 from pipelines.options import OptionParser
-from pipelines.source_options import add_prefix_option, full_names
+from pipelines.source_options import add_prefix_option, full_names, require_buckets
 from uncrew.airspace.store import full_name, is_local
 from uncrew.pubsub.sources import Sources, default_prefix
 from uncrew.storage import open_store
@@ -67,9 +67,7 @@ def parse_options(argv: Sequence[str]) -> MirrorConfig:
     if launch.is_dataflow:
         in_file = values.table and is_local(values.table)
         parser.require(not in_file, "--table must be project.dataset.table on Dataflow")
-        for name, places in (("rejected", [values.rejected or "gs://"]), ("input", values.input)):
-            in_buckets = all(place.startswith("gs://") for place in places)
-            parser.require(in_buckets, f"--{name} must be gs://bucket/prefix on Dataflow")
+        require_buckets(parser, rejected=values.rejected, input=values.input)
     parser.check()
     return MirrorConfig(
         table=values.table,

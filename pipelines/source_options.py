@@ -1,10 +1,11 @@
-"""The options with which a pipeline names what it reads from Pub/Sub."""
+"""The options with which a pipeline names what it reads."""
 
 from argparse import Namespace
 from collections.abc import Iterable
+from typing import Any
 
 from pipelines.options import OptionParser
-from uncrew.pubsub.sources import full_name, parse_prefix, parse_project
+from uncrew.pubsub.sources import Sources, full_name, parse_prefix, parse_project
 from uncrew.times import parse_duration
 
 
@@ -42,7 +43,23 @@ def add_fleet_options(parser: OptionParser) -> None:
     add_prefix_option(parser)
 
 
-def fleet_projects(parser: OptionParser, values: Namespace, project: str | None) -> tuple[str, ...]:
+def fleet_sources(
+    parser: OptionParser, values: Namespace, project: str | None, *, prefix: str, **how: Any
+) -> Sources:
+    """Reads what `add_fleet_options` declared. `prefix` is the default; `how` goes to `Sources`."""
+    named = [name for names in values.subscription for name in names]
+    return Sources(
+        fleet_projects=_fleet_projects(parser, values, project),
+        subscriptions=full_names(parser, "subscription", named, project),
+        prefix=values.subscription_prefix or prefix,
+        discovery_interval=values.discovery_interval,
+        **how,
+    )
+
+
+def _fleet_projects(
+    parser: OptionParser, values: Namespace, project: str | None
+) -> tuple[str, ...]:
     """Returns the projects to follow: `--project` stands in when no source is named."""
     named = [one for some in values.fleet_project for one in some]
     if named or values.subscription or not project:
@@ -65,6 +82,14 @@ def full_names(
         except ValueError as error:
             parser.problems.append(f"--{option}: {error}")
     return tuple(dict.fromkeys(complete))
+
+
+def require_buckets(parser: OptionParser, **places: str | list[str] | None) -> None:
+    """Dataflow's workers cannot see the launcher's disk."""
+    for name, given in places.items():
+        each = [given] if isinstance(given, str) else given or []
+        in_buckets = all(place.startswith("gs://") for place in each)
+        parser.require(in_buckets, f"--{name} must be gs://bucket/prefix on Dataflow")
 
 
 def _split(text: str) -> list[str]:

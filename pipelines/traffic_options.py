@@ -6,7 +6,7 @@ from pathlib import Path
 
 from pipelines.launch import Launch, read_launch
 from pipelines.options import OptionParser, positive_int
-from pipelines.source_options import add_fleet_options, fleet_projects, full_names
+from pipelines.source_options import add_fleet_options, fleet_sources
 from uncrew.events.schema import EventSchema, builtin_schema, load_schema
 from uncrew.messages.ids import TOPIC_PREFIX, uav_of
 from uncrew.pubsub.sources import Sources, default_prefix, full_name
@@ -71,22 +71,19 @@ def parse_options(argv: Sequence[str]) -> TrafficConfig:
         launch.project or values.fleet_project or values.subscription,
         "a source is required: --project, --fleet_project or --subscription",
     )
-    projects = fleet_projects(parser, values, launch.project)
-    named = [name for names in values.subscription for name in names]
-    subscriptions = full_names(parser, "subscription", named, launch.project)
     topic = _output_topic(parser, values.output_topic, launch.project)
     if launch.is_dataflow and values.utm_flights:
         in_bucket = values.utm_flights.startswith("gs://")
         parser.require(in_bucket, "--utm_flights must be gs://bucket/name on Dataflow")
-    parser.check()
-    sources = Sources(
-        fleet_projects=projects,
-        subscriptions=subscriptions,
-        prefix=values.subscription_prefix or default_prefix("traffic", topic),
-        discovery_interval=values.discovery_interval,
+    sources = fleet_sources(
+        parser,
+        values,
+        launch.project,
+        prefix=default_prefix("traffic", topic),
         longest_rest=_LONGEST_REST_SECONDS,
         from_history=False,
     )
+    parser.check()
     return TrafficConfig(
         sources=sources,
         output_topic=topic,

@@ -84,7 +84,7 @@ def _fly_and_wait(location: str, table: str) -> dict[str, Callable[[], bool]]:
     _say(f"All have landed, after {sent.total():,} messages. Waiting for the last window.")
 
     archive, events, live = Archive.open(location), sent_events(fleet), expected_table(changes)
-    checks = {
+    checks: dict[str, Callable[[], bool]] = {
         f"{len(events):,} events, each once, in Parquet": lambda: (
             stored_events(archive, Tree.PARQUET) == events
         ),

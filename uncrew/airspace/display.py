@@ -11,6 +11,7 @@ import shapely
 from uncrew.airspace.altitude import Altitude
 from uncrew.airspace.payload import to_json
 from uncrew.airspace.query import Airspace
+from uncrew.text import printable
 from uncrew.times import format_time
 
 _HEADINGS = ("UUID", "USAGE", "KIND", "FLOOR", "CEILING", "SCHEDULE", "NAME", "PROBLEMS")
@@ -18,7 +19,7 @@ _LONGEST_TEXT = 40
 
 
 def table_lines(airspaces: Sequence[Airspace]) -> Iterator[str]:
-    rows = [_HEADINGS, *(tuple(map(_printable, _cells(airspace))) for airspace in airspaces)]
+    rows = [_HEADINGS, *(tuple(map(printable, _cells(airspace))) for airspace in airspaces)]
     widths = [min(max(map(len, column)), _LONGEST_TEXT) for column in zip(*rows, strict=True)]
     for row in rows:
         yield "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip()
@@ -33,8 +34,6 @@ def geojson_lines(airspaces: Iterable[Airspace]) -> Iterator[str]:
 
 
 def _cells(airspace: Airspace) -> tuple[str, ...]:
-    metadata = airspace.metadata or {}
-    name = next(filter(None, map(metadata.get, ("name", "title", "airport_name"))), "-")
     unplaced = ["PLACE UNKNOWN"] if airspace.geometry is None else []
     return (
         airspace.uuid,
@@ -43,7 +42,7 @@ def _cells(airspace: Airspace) -> tuple[str, ...]:
         _height(airspace.floor),
         _height(airspace.ceiling),
         "always" if airspace.schedule is None else _shortened(airspace.schedule),
-        _shortened(name),
+        _shortened(airspace.name or "-"),
         "; ".join([*unplaced, *airspace.problems]),
     )
 
@@ -59,11 +58,6 @@ def _height(altitude: Altitude) -> str:
 def _shortened(value: object) -> str:
     text = value if isinstance(value, str) else to_json(value)
     return text if len(text) <= _LONGEST_TEXT else f"{text[: _LONGEST_TEXT - 3]}..."
-
-
-def _printable(text: str) -> str:
-    """Keeps what a publisher wrote from starting a line, or steering the terminal."""
-    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
 
 
 def _feature(airspace: Airspace) -> dict[str, Any]:

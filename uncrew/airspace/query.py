@@ -43,6 +43,11 @@ class Airspace:
     valid_from: int
     valid_to: int | None
 
+    @property
+    def name(self) -> str | None:
+        found = map((self.metadata or {}).get, ("name", "title", "airport_name"))
+        return next((name for name in found if name and isinstance(name, str)), None)
+
 
 def read_history(table: str, start: int | None = None, end: int | None = None) -> list[Airspace]:
     """Returns the versions in force at some time from `start` to `end`, by uuid and version."""

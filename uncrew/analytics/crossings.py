@@ -85,7 +85,7 @@ def _crossing(
         flight_id=flight.flight_id,
         uuid=zone.airspace.uuid if zone else None,
         commit_version=zone.airspace.commit_version if zone else None,
-        name=zone.name if zone else None,
+        name=zone.airspace.name if zone else None,
         usage=zone.airspace.usage if zone else None,
         kind=zone.airspace.kind if zone else None,
         entry_time=entry_time,

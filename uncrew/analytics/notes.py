@@ -39,11 +39,6 @@ def notes_of(rows: pa.RecordBatch, schema: EventSchema) -> list[Note]:
     ]
 
 
-def printable(text: str) -> str:
-    """Spells out control characters, which XML forbids and terminals obey."""
-    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
-
-
 def _in_words(value: Any) -> str:
     if isinstance(value, dict):
         given = {name: member for name, member in value.items() if member is not None}

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
-from uncrew.analytics.notes import printable
 from uncrew.analytics.summary import Summary
+from uncrew.text import printable
 
 _HEADINGS = (
     "START",

@@ -26,11 +26,6 @@ class Zone:
     area: BaseGeometry | None
     doubt: Doubt
 
-    @property
-    def name(self) -> str | None:
-        found = map((self.airspace.metadata or {}).get, ("name", "title", "airport_name"))
-        return next((name for name in found if name and isinstance(name, str)), None)
-
     def stood(self, start: int, end: int) -> bool:
         until = self.airspace.valid_to
         return self.airspace.valid_from <= end and (until is None or until > start)

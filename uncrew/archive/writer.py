@@ -57,7 +57,8 @@ def _in_lots(events: pa.Table) -> Iterator[pa.RecordBatch]:
     if not len(events):
         return
     drones = np.concatenate([c.indices for c in events["uav"].dictionary_encode().chunks])
-    sizes = sum(pc.binary_length(events[c]).fill_null(0).to_numpy() for c in ("body", "original"))
+    lengths = [pc.binary_length(events[name]).fill_null(0) for name in ("body", "original")]
+    sizes = pc.add(*lengths).to_numpy()
     totals = np.bincount(drones, sizes).astype(np.int64)
     lots = ((np.cumsum(totals) - totals) // _LOT_BYTES)[drones]
     for lot in np.flatnonzero(np.bincount(lots)):

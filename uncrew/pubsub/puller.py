@@ -6,6 +6,7 @@ is heard the moment it wakes. Pulls are unary because each then says how much it
 
 import heapq
 import itertools
+import random
 import threading
 import time
 from collections import deque
@@ -28,8 +29,6 @@ _PULLS_PER_CONNECTION = 80
 # Few pulls may be large at once, or a backlog on every topic would arrive all together.
 _SMALL_PULL, _LARGE_PULL, _LARGE_PULLS_AT_ONCE = 100, 1000, 32
 _SMALL_TIMEOUT, _LARGE_TIMEOUT = 60, 15
-# A flying drone is pulled this often, so that each call carries several events.
-_PACE_SECONDS = 1.0
 # When nothing has been taken for so long, what is pulled would only outlive its ack deadline.
 _STALLED_SECONDS = 10
 
@@ -59,11 +58,16 @@ class _Followed:
 
 
 class Puller:
-    """Is safe to use from several threads."""
+    """Is safe to use from several threads.
 
-    def __init__(self, longest_rest: float) -> None:
+    A flying drone is pulled every `pace` seconds, so that each call carries several events. Where
+    a server answers empty pulls early, that grows to `longest_rest`.
+    """
+
+    def __init__(self, pace: float, longest_rest: float) -> None:
         self.last_answer = 0.0
         self.last_failure = 0.0
+        self._pace = pace
         self._longest_rest = longest_rest
         self._changed = threading.Condition()
         self._followed: dict[str, _Followed] = {}
@@ -150,7 +154,8 @@ class Puller:
         )
         outstanding = followed.outstanding = followed.call.future(
             request,
-            timeout=_LARGE_TIMEOUT if large else _SMALL_TIMEOUT,
+            # Pulls that began together must not all run out together, again and again.
+            timeout=_LARGE_TIMEOUT if large else _SMALL_TIMEOUT * random.uniform(0.75, 1.25),
             metadata=[("x-goog-request-params", f"subscription={followed.subscription}")],
         )
         outstanding.add_done_callback(partial(self._finish, followed, large, time.monotonic()))
@@ -193,4 +198,4 @@ class Puller:
         followed.has_backlog = count >= _SMALL_PULL // 2
         if followed.has_backlog:
             return 0.0
-        return min(self._longest_rest, _PACE_SECONDS * 2.0 ** min(followed.empty_pulls, 10))
+        return min(self._longest_rest, self._pace * 2.0 ** min(followed.empty_pulls, 10))

@@ -42,7 +42,7 @@ class FleetReader(Generic[T]):
         self._stop = threading.Event()
         self._channel = open_channel()
         self._acks = Acknowledger(self._channel)
-        self._puller = Puller(sources.longest_rest)
+        self._puller = Puller(max(batch_seconds, 1.0), sources.longest_rest)
         self._unstored: tuple[list[Pulled], MessageBatch] | None = None
         self._recovering: Iterator[T] | None = None
         self._recover_since: float | None = 0.0

@@ -10,9 +10,10 @@ import pyarrow as pa
 from uncrew.analytics.columns import groups, numbers
 from uncrew.analytics.fixes import is_on_earth
 from uncrew.analytics.flights import Flight, stretches_of
-from uncrew.analytics.notes import notes_of, printable
+from uncrew.analytics.notes import notes_of
 from uncrew.archive.layout import path_text
 from uncrew.events.schema import EventSchema
+from uncrew.text import printable
 from uncrew.times import NANOS_PER_SECOND, format_time
 
 _HEAD = """<?xml version="1.0" encoding="UTF-8"?>

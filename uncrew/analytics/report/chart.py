@@ -114,7 +114,7 @@ def _zone(zone: Zone, shape: BaseGeometry) -> Markup:
     fills_frame = ".all" * _fills_frame(shape)
     return tag(
         f"path.zone.{usage_class(zone.airspace.usage)}{fills_frame}",
-        tag("title", zone.name or zone.airspace.uuid),
+        tag("title", zone.airspace.name or zone.airspace.uuid),
         d="".join(path_data(shapely.get_coordinates(ring)) + "Z" for ring in rings),
     )
 
@@ -123,7 +123,7 @@ def _labels(shown: _Shown, taken: list[BaseGeometry]) -> Iterator[Markup]:
     """Names each airspace where there is room, the smallest first. The frame's own go on top."""
     named = set()
     for zone, shape in reversed(shown):
-        name = zone.name or zone.airspace.uuid
+        name = zone.airspace.name or zone.airspace.uuid
         name = name if len(name) <= _LONGEST_LABEL else f"{name[: _LONGEST_LABEL - 1]}…"
         half = np.array([len(name) * _LETTER_WIDTH, _LINE_HEIGHT - 1]) / 2
         room = shape.buffer(_LINE_HEIGHT) & shapely.box(*half + 8, *_SIZE - half - 8)

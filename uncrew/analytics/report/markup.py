@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from uncrew.analytics.notes import printable
+from uncrew.text import printable
 
 
 class Markup(str):
