@@ -1,6 +1,7 @@
 """Reads the archive's JSON lines back as rows."""
 
 from base64 import b64decode
+from contextlib import suppress
 from functools import cache
 
 import numpy as np
@@ -10,6 +11,7 @@ import pyarrow.compute as pc
 import pyarrow.json
 from google.protobuf import json_format
 from google.protobuf.descriptor import FieldDescriptor as Proto
+from google.protobuf.message import DecodeError
 
 from schemas.arrow import ADDED_BY_ARCHIVE, ENVELOPE, column_type
 from schemas.fields import Field, Kind
@@ -57,7 +59,7 @@ def from_lines(content: bytes, schema: EventSchema, at: pa.Array | None = None) 
         keys = [f'"{field.name}":'.encode() for field in others]
         payloads = pa.array(
             [
-                raw or (_parse(line, schema) if any(key in line for key in keys) else None)
+                _payload(raw, line, schema) if any(key in line for key in keys) else raw
                 for raw, line in zip(payloads.to_pylist(), content.splitlines(), strict=True)
             ],
             pa.binary(),
@@ -86,7 +88,12 @@ def _readable_fields(schema: EventSchema) -> tuple[Field, ...]:
     return tuple(top for top in schema.body if all(is_plain(field) for _, field in top.walk()))
 
 
-def _parse(line: bytes, schema: EventSchema) -> bytes:
+def _payload(raw: bytes | None, line: bytes, schema: EventSchema) -> bytes:
+    if raw:
+        # Bytes that were opaque when they were stored may be malformed to a newer schema.
+        with suppress(DecodeError):
+            schema.plain_type.FromString(raw)
+            return raw
     document = orjson.loads(line)
     extra_nanos = document.get("time_extra_nanos", 0)
     for name in ADDED_BY_ARCHIVE:

@@ -40,6 +40,18 @@ def test_an_event_stored_as_unknown_is_not_stored_again_once_it_is_known(tmp_pat
     assert store(tmp_path, [wind(with_wind, 1)], schema=with_wind) == Written(0, 1, 0)
 
 
+def test_a_stored_field_that_a_newer_schema_finds_malformed_costs_no_column(tmp_path):
+    before = compiled(tmp_path, protos.EXOTIC)
+    after = compiled(tmp_path, protos.EXOTIC.replace("tags = 8;", "tags = 8; Point home = 9;"))
+    sent = before.event_type(time={"seconds": NINE}, everything={"big": 5}).SerializeToString()
+    store(tmp_path, [message(sent + b"\x4a\x01\xff", flight_id="f1")], schema=before)
+    store(tmp_path, [], schema=after)
+
+    from_json = uncrew.read(tmp_path, flight="f1")
+    assert from_json["everything"][0]["big"].as_py() == 5
+    assert from_json.equals(uncrew.read(tmp_path, uav="a"))
+
+
 def test_an_archive_keeps_its_newest_schema_when_a_run_names_none(tmp_path, with_wind):
     store(tmp_path, [wind(with_wind, 1)], schema=with_wind)
     store(tmp_path, [wind(with_wind, 2)])
