@@ -42,7 +42,8 @@ def main(argv: list[str]) -> int:
     parser = argparse.ArgumentParser("fleet", description=__doc__)
     parser.add_argument("--topics", type=int, default=10_000)
     parser.add_argument("--flying", type=int, default=100, help="each sends one message a second")
-    parser.add_argument("--seconds", type=int, default=60, help="of rest, and then of flight")
+    # Long enough that each phase has a round of discovery.
+    parser.add_argument("--seconds", type=int, default=75, help="of rest, and then of flight")
     options = parser.parse_args(argv)
     if not 0 < options.flying < options.topics or options.seconds < 1:
         parser.error("some of the topics must fly and some be parked, for a second or more")
