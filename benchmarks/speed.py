@@ -126,9 +126,9 @@ def _run(race: Race, folder: Path, rounds: int) -> list[list[object]]:
 def _published(messages: list[Message]) -> str:
     """Fills a shared topic, which is all that `ReadFromPubSub` can read."""
     name = f"race-{uuid.uuid4().hex}"
-    pubsub.create_topic("bench", name, retention_s=None)
-    subscription: str = pubsub.create_subscription("bench", name, name, ack_deadline_seconds=600)
+    pubsub.create_topic("benchmark", name, retention_s=None)
+    subscription: str = pubsub.create_subscription("benchmark", name, name, ack_deadline_seconds=600)
     pubsub.publish(
-        "bench", (replace(m, attributes={"uav_id": uav_of(m.topic)}) for m in messages), name
+        "benchmark", (replace(m, attributes={"uav_id": uav_of(m.topic)}) for m in messages), name
     )
     return subscription

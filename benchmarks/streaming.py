@@ -15,7 +15,7 @@ from tests.support.commands import running
 from uncrew.broker.server import Broker
 from uncrew.messages.avro import decode_avro
 
-_PROJECT = "bench"
+_PROJECT = "benchmark"
 _SAMPLE_SECONDS = 1
 _ROWS = 8
 
