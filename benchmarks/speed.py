@@ -127,7 +127,9 @@ def _published(messages: list[Message]) -> str:
     """Fills a shared topic, which is all that `ReadFromPubSub` can read."""
     name = f"race-{uuid.uuid4().hex}"
     pubsub.create_topic("benchmark", name, retention_s=None)
-    subscription: str = pubsub.create_subscription("benchmark", name, name, ack_deadline_seconds=600)
+    subscription: str = pubsub.create_subscription(
+        "benchmark", name, name, ack_deadline_seconds=600
+    )
     pubsub.publish(
         "benchmark", (replace(m, attributes={"uav_id": uav_of(m.topic)}) for m in messages), name
     )

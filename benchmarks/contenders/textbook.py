@@ -36,7 +36,7 @@ def live(job: Job) -> None:
         | beam.Map(lambda m: (uav_id := m.attributes["uav_id"], parse(uav_id, m.data)))
         | beam.WindowInto(FixedWindows(5))
         | beam.GroupByKey()
-        | beam.MapTuple(_write_and_count, job.output)
+        | beam.MapTuple(lambda uav_id, events: _write_and_count(uav_id, events, job.output))
     )
     result = pipeline.run()
     for _ in range(job.messages):

@@ -15,7 +15,8 @@ from uncrew.archive.commit import Draft, Selection, commit, pick
 from uncrew.archive.layout import Tree, date_folder, flight_folder, topic_folder
 from uncrew.archive.parquet import to_parquet
 from uncrew.archive.windows import Schedule, Window
-from uncrew.events.json_writing import join_lines, to_lines
+from uncrew.events.buffers import joined_bytes
+from uncrew.events.json_writing import to_lines
 from uncrew.events.ordering import order_events
 from uncrew.events.rows import to_rows
 from uncrew.events.screening import payloads_of
@@ -109,4 +110,4 @@ def _parquet_draft(rows: pa.RecordBatch, topic: str, window: Window, archive: Ar
 
 
 def _json_draft(rows: pa.RecordBatch, lines: pa.Array, folder: str, window: Window) -> Draft:
-    return Draft(Tree.JSON, folder, window, rows, lambda some: join_lines(pick(lines, some)))
+    return Draft(Tree.JSON, folder, window, rows, lambda some: joined_bytes(pick(lines, some)))

@@ -15,6 +15,7 @@ from uncrew.events.restoring import to_payloads
 from uncrew.events.rows import with_raw
 from uncrew.events.schema import EventSchema
 
+_ENVELOPE_TEXTS = ("uav_id", "flight_id", "origin_system", "origin_service")
 QUOTED_INTEGERS = {
     *(Proto.TYPE_INT64, Proto.TYPE_SINT64, Proto.TYPE_SFIXED64),
     *(Proto.TYPE_UINT64, Proto.TYPE_FIXED64),
@@ -36,36 +37,37 @@ def to_lines(
         raw = payloads.filter(lossy) if payloads else to_payloads(rows.filter(lossy), schema)
         rows = with_raw(rows, pc.replace_with_mask(rows["raw"], lossy, pa.array(raw, pa.binary())))
 
-    # Each variant is written on its own, so that no row pays for the columns of another.
+    extra_nanos = rows["time_extra_nanos"]
+    members = [
+        member("time", rows["time"], json_text.times),
+        member("time_extra_nanos", pc.if_else(pc.equal(extra_nanos, 0), None, extra_nanos), _plain),
+        *(member(name, rows[name], json_text.strings) for name in _ENVELOPE_TEXTS),
+        member("sequence", rows["sequence"], _plain),
+        _bodies(rows, schema),
+        member("raw", rows["raw"], _base64),
+    ]
+    return json_text.render([*json_object(members, len(rows)), "\n"], len(rows))
+
+
+def _bodies(rows: pa.RecordBatch, schema: EventSchema) -> Template:
+    """Writes each variant on its own, so that no row pays for the columns of another."""
     variants = rows["event_type"].dictionary_encode(null_encoding="encode")
     codes = variants.indices.to_numpy()
-    parts = [
-        _lines(rows, pa.array(codes == code), name, schema)
-        for code, name in enumerate(variants.dictionary.to_pylist())
-    ]
-    if len(parts) == 1:
-        return parts[0]
-    places = np.empty(len(rows), np.int64)
-    places[np.argsort(codes, kind="stable")] = np.arange(len(rows))
-    return pa.concat_arrays(parts).take(places)
+    texts, places, done = [], np.empty(len(rows), np.int64), 0
+    for code, name in enumerate(variants.dictionary.to_pylist()):
+        chosen = np.flatnonzero(codes == code)
+        texts.append(json_text.render(_body(rows, pa.array(chosen), name, schema), len(chosen)))
+        places[chosen] = np.arange(done, done := done + len(chosen))
+    return [pa.concat_arrays(texts).take(places) if len(texts) > 1 else texts[0]]
 
 
-def join_lines(lines: pa.LargeStringArray) -> pa.Buffer:
-    """Returns the lines as one text, without copying them."""
-    _, offsets, text = lines.buffers()
-    start, end = np.frombuffer(offsets, np.int64)[[lines.offset, lines.offset + len(lines)]]
-    return text[start:end]
-
-
-def _lines(
+def _body(
     rows: pa.RecordBatch, chosen: pa.Array, variant: str | None, schema: EventSchema
-) -> pa.Array:
-    length = chosen.true_count
+) -> Template:
+    length = len(chosen)
     others = {field.name for field in schema.variants} - {variant}
     fields = [f for f in schema.fields if f.name not in others and f.name not in schema.envelope]
-    columns = {
-        c.path: rows[c.name].filter(chosen) for c in schema.columns if c.path[0] not in others
-    }
+    columns = {c.path: rows[c.name].take(chosen) for c in schema.columns if c.path[0] not in others}
 
     def from_columns(field: Field, path: tuple[str, ...]) -> Template:
         if path in columns:
@@ -78,20 +80,8 @@ def _lines(
         text = json_text.render(inside, length)
         return member(field.name, pc.if_else(pc.equal(text, "{}"), None, text), lambda t: [t])
 
-    def envelope(name: str, write: json_text.Writer = json_text.strings) -> Template:
-        return member(name, rows[name].filter(chosen), write)
-
-    extra_nanos = rows["time_extra_nanos"].filter(chosen)
-    members = [
-        envelope("time", json_text.times),
-        member("time_extra_nanos", pc.if_else(pc.equal(extra_nanos, 0), None, extra_nanos), _plain),
-        *map(envelope, ("uav_id", "flight_id", "origin_system", "origin_service")),
-        envelope("sequence", _plain),
-        [f',"event_type":"{variant}"'] if variant else [],
-        *(from_columns(field, (field.name,)) for field in fields),
-        envelope("raw", _base64),
-    ]
-    return json_text.render([*json_object(members, length), "\n"], length)
+    opening = f',"event_type":"{variant}"' if variant else ""
+    return [opening, *(part for field in fields for part in from_columns(field, (field.name,)))]
 
 
 def _member(field: Field, column: pa.Array) -> Template:

@@ -51,14 +51,12 @@ class LocalStore:
     def create(self, name: str, content: Content) -> bool:
         with self._staged(name) as (file, staged):
             file.write(content)
-            target = self._prepare(file, name)
-            try:
-                target.hardlink_to(staged)  # unlike a rename, this refuses a name that is taken
-            except FileExistsError:
-                return False
-            finally:
-                # Also for a loser, who will rely on a file that the winner has yet to sync.
-                sync(target.parent)
+            # A loser syncs too, since it will rely on a file that the winner has yet to sync.
+            with self._entering(file, name) as target:
+                try:
+                    target.hardlink_to(staged)  # unlike a rename, this refuses a name that is taken
+                except FileExistsError:
+                    return False
             return True
 
     def replace(self, name: str, content: Content) -> None:
@@ -70,9 +68,8 @@ class LocalStore:
         """Like `replace`, for content that is written bit by bit."""
         with self._staged(name) as (file, staged):
             yield file
-            target = self._prepare(file, name)
-            staged.replace(target)
-            sync(target.parent)
+            with self._entering(file, name) as target:
+                staged.replace(target)
 
     def delete(self, name: str) -> None:
         with self._explained("delete", name):
@@ -98,7 +95,8 @@ class LocalStore:
     def _staged(self, name: str) -> Iterator[tuple[BinaryIO, Path]]:
         staged = self._staging / f".{uuid.uuid4().hex}.tmp"
         with self._explained("write", name):
-            _make_folder(self._staging)
+            for folder in _make_folders(self._staging):
+                sync(folder.parent)
             self._sweep_once()
             try:
                 with staged.open("xb") as file:
@@ -106,13 +104,19 @@ class LocalStore:
             finally:
                 staged.unlink(missing_ok=True)
 
-    def _prepare(self, file: BinaryIO, name: str) -> Path:
-        """Makes a staged file durable, and the folder that it is about to enter."""
+    @contextmanager
+    def _entering(self, file: BinaryIO, name: str) -> Iterator[Path]:
+        """Makes a staged file durable, and afterwards the name that it was given.
+
+        Folders are synced last, when one commit of the file system covers them all.
+        """
+        target = self._root / name
+        made = _make_folders(target.parent)
         file.flush()
         os.fsync(file.fileno())
-        target = self._root / name
-        _make_folder(target.parent)
-        return target
+        yield target
+        for entry in (target, *made):
+            sync(entry.parent)
 
     def _sweep_once(self) -> None:
         """Removes what killed writers left behind."""
@@ -137,15 +141,15 @@ class LocalStore:
             raise UncrewError(text) from error
 
 
-def _make_folder(folder: Path) -> None:
-    """Like `mkdir -p`, but what it makes survives a power cut."""
+def _make_folders(folder: Path) -> list[Path]:
+    """Like `mkdir -p`, and returns the folders that were missing."""
     if folder.is_dir():
-        return
-    _make_folder(folder.parent)
+        return []
+    above = _make_folders(folder.parent)
     if folder.is_file():
         raise NotADirectoryError(errno.ENOTDIR, f"{folder} is a file, not a folder")
     folder.mkdir(exist_ok=True)
-    sync(folder.parent)
+    return [folder, *above]
 
 
 def sync(path: Path) -> None:

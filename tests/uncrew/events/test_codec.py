@@ -15,8 +15,9 @@ from schemas.flight_log_pb2 import FlightLogEvent
 from tests.support import protos
 from tests.support.events import event, message
 from uncrew.archive.parquet import from_parquet, to_parquet
+from uncrew.events.buffers import joined_bytes
 from uncrew.events.json_reading import from_lines
-from uncrew.events.json_writing import join_lines, to_lines
+from uncrew.events.json_writing import to_lines
 from uncrew.events.restoring import to_payloads
 from uncrew.events.rows import to_rows
 from uncrew.events.schema import builtin_schema, load_schema
@@ -108,7 +109,7 @@ def test_both_formats_hold_all_that_protobuf_reads(whose, exotic, data):
             assert parsed.SerializeToString(deterministic=True) == payload
     for stored in (
         from_parquet(to_parquet(rows, schema).to_pybytes(), schema),
-        from_lines(join_lines(lines).to_pybytes(), schema),
+        from_lines(joined_bytes(lines).to_pybytes(), schema),
     ):
         assert list(map(normal, to_payloads(stored, schema))) == expected
 

@@ -133,7 +133,9 @@ def test_a_pulled_message_may_have_no_data(tmp_path):
     assert read_content(tmp_path, saved) == ([Message("", b"", {"a": "b"}, "", "1")], [])
 
 
-@pytest.mark.parametrize("empty", [b"", b"\n\n", BOM, b"[]\n", b"[\n]", gzip.compress(b"", mtime=0)])
+@pytest.mark.parametrize(
+    "empty", [b"", b"\n\n", BOM, b"[]\n", b"[\n]", gzip.compress(b"", mtime=0)]
+)
 def test_an_empty_file_holds_nothing(tmp_path, empty):
     assert read_content(tmp_path, empty) == ([], [])
 

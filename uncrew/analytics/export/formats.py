@@ -11,7 +11,8 @@ from uncrew.analytics.export.csv import write_csv
 from uncrew.analytics.export.kml import write_kml
 from uncrew.analytics.fixes import is_on_earth
 from uncrew.analytics.parquet import event_file
-from uncrew.events.json_writing import join_lines, to_lines
+from uncrew.events.buffers import joined_bytes
+from uncrew.events.json_writing import to_lines
 from uncrew.events.restoring import to_payloads
 from uncrew.events.schema import EventSchema
 
@@ -27,7 +28,7 @@ class Format:
 
 def _jsonl(batches: Batches, schema: EventSchema, out: BinaryIO) -> None:
     for rows in batches:
-        out.write(join_lines(to_lines(rows, schema)))
+        out.write(joined_bytes(to_lines(rows, schema)))
 
 
 def _csv(batches: Batches, schema: EventSchema, out: BinaryIO) -> None:
