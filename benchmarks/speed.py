@@ -68,7 +68,7 @@ def main(argv: list[str]) -> int:
         "uncrew's ratio",
         "target",
     ]
-    title = f"Medians of {options.rounds}, without start-up and without the broker's CPU"
+    title = f"Medians of {options.rounds} rounds, without start-up and without the broker's CPU"
     print_table(title, header, rows)
     return 0
 
@@ -89,7 +89,9 @@ def _run(race: Race, folder: Path, rounds: int) -> list[list[object]]:
     results: dict[str, list[tuple[float, float]]] = {name: [] for name in ("ours", *race.targets)}
     fingerprints = set()
     for _ in range(rounds):
-        for contender, found in results.items():
+        # Ours takes a second or two, which is noisy, so it runs before and after each peer.
+        for contender in ["ours", *(name for peer in race.targets for name in (peer, "ours"))]:
+            found = results[contender]
             jobs = job("tiny", "warm"), job("tiny", "start"), job("full", "work")
             usage = measure(
                 [sys.executable, "-m", "benchmarks.contenders", contender, race.mode, *jobs]
