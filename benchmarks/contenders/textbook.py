@@ -1,7 +1,8 @@
 """Beam as its programming guide has it: an element per event, windows and a GroupByKey."""
 
 import threading
-from collections.abc import Iterable
+import time
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import apache_beam as beam
@@ -10,6 +11,7 @@ from apache_beam.transforms.window import FixedWindows, TimestampedValue
 
 from benchmarks.contenders.by_event import WINDOW_SECONDS, Row, parse, write_window
 from benchmarks.contenders.job import Job, held_messages
+from tests.support import pubsub
 
 _progress = threading.Semaphore(0)
 
@@ -28,19 +30,23 @@ def from_avro(job: Job) -> None:
 
 
 def live(job: Job) -> None:
-    """Windows by arrival, since the native read would drop events with old times of their own."""
+    """Windows by arrival, since this runner's watermark is its clock and would drop a backlog."""
     pipeline = beam.Pipeline("BundleBasedDirectRunner", PipelineOptions([], streaming=True))
     _ = (
         pipeline
         | beam.io.ReadFromPubSub(subscription=job.source, with_attributes=True)
-        | beam.Map(lambda m: (uav_id := m.attributes["uav_id"], parse(uav_id, m.data)))
+        | beam.FlatMap(_stamped_now)
         | beam.WindowInto(FixedWindows(5))
         | beam.GroupByKey()
         | beam.MapTuple(lambda uav_id, events: _write_and_count(uav_id, events, job.output))
     )
     result = pipeline.run()
+    topic = job.source.replace("/subscriptions/", "/topics/")
     for _ in range(job.messages):
-        _progress.acquire()
+        # An empty pull would hold the runner's only thread for 30 s, with the last window open.
+        while not _progress.acquire(timeout=1):
+            pubsub.publisher().publish(topic=topic, messages=[{"data": b"tick"}])
+    pubsub.publisher().publish(topic=topic, messages=[{"data": b"tick"}] * 100)
     result.cancel()
 
 
@@ -60,6 +66,11 @@ def _stamped(topic: str, data: bytes) -> TimestampedValue[tuple[str, tuple[int, 
     uav_id = topic.removeprefix("flightlog-")
     nanos, row = parse(uav_id, data)
     return TimestampedValue((uav_id, (nanos, row)), nanos / 1e9)
+
+
+def _stamped_now(message: Any) -> Iterator[TimestampedValue[tuple[str, tuple[int, Row]]]]:
+    if uav_id := message.attributes.get("uav_id"):
+        yield TimestampedValue((uav_id, parse(uav_id, message.data)), time.time())
 
 
 def _write_and_count(uav_id: str, events: Iterable[tuple[int, Row]], output: str) -> None:
