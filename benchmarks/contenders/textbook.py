@@ -46,8 +46,7 @@ def live(job: Job) -> None:
         # An empty pull would hold the runner's only thread for 30 s, with the last window open.
         while not _progress.acquire(timeout=1):
             pubsub.publisher().publish(topic=topic, messages=[{"data": b"tick"}])
-    pubsub.publisher().publish(topic=topic, messages=[{"data": b"tick"}] * 100)
-    result.cancel()
+    threading.Thread(target=result.cancel, daemon=True).start()  # it waits for such a pull
 
 
 def _batch(source: beam.PTransform[Any, Any], output: str) -> None:
@@ -68,7 +67,7 @@ def _stamped(topic: str, data: bytes) -> TimestampedValue[tuple[str, tuple[int, 
     return TimestampedValue((uav_id, (nanos, row)), nanos / 1e9)
 
 
-def _stamped_now(message: Any) -> Iterator[TimestampedValue[tuple[str, tuple[int, Row]]]]:
+def _stamped_now(message: Any) -> Iterator[Any]:
     if uav_id := message.attributes.get("uav_id"):
         yield TimestampedValue((uav_id, parse(uav_id, message.data)), time.time())
 
