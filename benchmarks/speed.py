@@ -43,7 +43,7 @@ _RACES = {
     ),
     "1hz": Race("memory, 1 Hz", "from_memory", 100, 1, 30, {"textbook": 15}),
     "avro": Race("Avro, 10 Hz", "from_avro", 10, 10, 30, {"textbook": 12}),
-    "live": Race("broker, 10 Hz", "live", 10, 10, 6, {"textbook": 20}),
+    "live": Race("broker, 10 Hz", "live", 10, 10, 3, {"textbook": 20}),
 }
 
 

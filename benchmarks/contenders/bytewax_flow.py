@@ -23,7 +23,8 @@ def from_memory(job: Job) -> None:
     )
     written = op.map("write", windows.down, lambda w: write_window(job.output, w[0], w[1][1]))
     op.output("done", written, TestingSink([]))
-    run_main(flow)
+    # Each epoch ends with a copy of every open window, which a batch has no use for.
+    run_main(flow, epoch_interval=timedelta(hours=1))
 
 
 def _keyed(message: tuple[str, bytes]) -> tuple[str, tuple[int, Row]]:
