@@ -9,12 +9,12 @@ from benchmarks.contenders.job import Job, held_batches
 from pipelines import archive
 from pipelines.archive_options import parse_options
 from transforms import metrics
-from uncrew.messages.delivery import Delivery
+from uncrew.messages.delivery import Delivery, deliveries_of
 
 
 def from_memory(job: Job) -> None:
     config = parse_options(["--input", job.source, "--output", job.output])
-    deliver = beam.FlatMap(lambda _: map(Delivery, held_batches(job.source)))
+    deliver = beam.FlatMap(lambda _: deliveries_of(held_batches(job.source)))
     source = beam.Impulse() | deliver.with_output_types(Delivery)
     archive.run_batch(config, source, input_bytes=0)  # in this process, which holds the input
 
