@@ -8,6 +8,8 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
+import psutil
+
 from benchmarks import inputs
 from benchmarks.measure import print_table, resident_bytes
 from tests.support import pubsub
@@ -19,10 +21,13 @@ _PROJECT = "benchmark"
 _SAMPLE_SECONDS = 1
 _ROWS = 8
 
+# Seconds, events written, messages waiting, megabytes.
+Sample = tuple[float, int, int, float]
+
 
 def main(argv: list[str]) -> int:
     parser = argparse.ArgumentParser("streaming", description=__doc__)
-    parser.add_argument("--copies", type=int, default=30, help="of ten drones' 200,000 events")
+    parser.add_argument("--copies", type=int, default=20, help="of ten drones' 200,000 events")
     copies = parser.parse_args(argv).copies
     originals = list(inputs.messages(drones=10, rate_hz=10, minutes=30))
     events = len({message.data for message in originals}) * copies
@@ -31,7 +36,7 @@ def main(argv: list[str]) -> int:
         os.environ["PUBSUB_EMULATOR_HOST"] = broker.address
         for copy in range(copies):
             pubsub.publish(_PROJECT, (replace(m, topic=f"{m.topic}-{copy}") for m in originals))
-        samples = _watch(Path(folder), len(originals) * copies)
+        samples, cpu_seconds = _watch(Path(folder), len(originals) * copies)
         stored = inputs.fingerprint(Path(folder))[0]
 
     # Each row has the largest lead and memory of its stretch of time.
@@ -45,14 +50,17 @@ def main(argv: list[str]) -> int:
     ]
     header = ["seconds", "events written", "most messages waiting", "most MB"]
     print_table(f"A backlog of {events:,} events on {10 * copies} topics", header, rows)
+    print(f"\nWithout start-up, {round(events / cpu_seconds, -3):,.0f} events per CPU-second.")
     return stored != events
 
 
-def _watch(output: Path, messages: int) -> list[tuple[float, int, int, float]]:
-    samples: list[tuple[float, int, int, float]] = []
+def _watch(output: Path, messages: int) -> tuple[list[Sample], float]:
+    samples: list[Sample] = []
     journalled: dict[Path, int] = {}
     began = time.monotonic()
     with running("archive", "--project", _PROJECT, "--output", output) as archiver:
+        archiver.wait_for("following")
+        start_up = sum(psutil.Process(archiver.process.pid).cpu_times()[:2])
         # The last few messages are no backlog, and would wait for the window to close.
         while sum(journalled.values()) < messages:
             if archiver.process.poll() is not None:
@@ -67,5 +75,6 @@ def _watch(output: Path, messages: int) -> list[tuple[float, int, int, float]]:
             waiting = sum(journalled.values()) - written - duplicates
             megabytes = resident_bytes(archiver.process.pid) / 2**20
             samples.append((time.monotonic() - began, written, waiting, megabytes))
+        before = sum(os.times()[2:4])
         archiver.stop()
-    return samples
+    return samples, sum(os.times()[2:4]) - before - start_up
