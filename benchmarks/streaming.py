@@ -27,7 +27,7 @@ Sample = tuple[float, int, int, float]
 
 def main(argv: list[str]) -> int:
     parser = argparse.ArgumentParser("streaming", description=__doc__)
-    parser.add_argument("--copies", type=int, default=20, help="of ten drones' 200,000 events")
+    parser.add_argument("--copies", type=int, default=10, help="of ten drones' 200,000 events")
     copies = parser.parse_args(argv).copies
     originals = list(inputs.messages(drones=10, rate_hz=10, minutes=30))
     events = len({message.data for message in originals}) * copies
