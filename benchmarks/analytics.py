@@ -1,7 +1,6 @@
 """Queries over daily/events beside the window files, and how crossings grow with flights."""
 
 import argparse
-import os
 import random
 import statistics
 import tempfile
@@ -20,6 +19,7 @@ from tests.support.airspace import apply
 from tests.support.commands import UNCREW
 from tests.support.events import store
 from tests.support.offline import go_offline
+from tests.support.real_data import REAL_DATA
 from uncrew.airspace.query import Airspace, find_airspaces
 from uncrew.analytics.crossings import crossings_of
 from uncrew.analytics.days import DAY, date_of
@@ -134,8 +134,7 @@ def _crossings(flown: Archive, folder: Path, most: int) -> bool:
 
 
 def _airspaces(table: str) -> tuple[list[Airspace], str]:
-    beside = Path(__file__).resolve().parents[2] / "shared" / "data"
-    real = Path(os.environ.get("UNCREW_TEST_DATA", beside), "airspace.jsonl.gz")
+    real = REAL_DATA / "airspace.jsonl.gz"
     if real.exists():
         apply(table, *(message for batch in read_files([str(real)]) for message in batch))
     else:

@@ -1,6 +1,5 @@
 """Parquet bytes, against the same rows written with pyarrow's defaults."""
 
-import os
 import sys
 import tempfile
 from pathlib import Path
@@ -10,11 +9,11 @@ import pyarrow.parquet as pq
 
 from benchmarks import inputs
 from benchmarks.measure import measure, print_table
+from tests.support.real_data import REAL_DATA
 
 
 def main(argv: list[str]) -> int:
-    beside = Path(__file__).resolve().parents[2] / "shared" / "data"
-    real = Path(os.environ.get("UNCREW_TEST_DATA", beside)) / "flights.jsonl.gz"
+    real = REAL_DATA / "flights.jsonl.gz"
     rows = []
     with tempfile.TemporaryDirectory() as folder:
         simulated = Path(folder, "simulated")

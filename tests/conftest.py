@@ -1,11 +1,11 @@
 import os
 import uuid
-from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 from tests.support.offline import NOWHERE, go_offline
+from tests.support.real_data import REAL_DATA
 
 go_offline()
 settings.register_profile(
@@ -22,11 +22,9 @@ settings.load_profile("seeded")
 @pytest.fixture(scope="session")
 def real_data():
     """The folder of real flights and airspace, which is not part of the repository."""
-    beside = Path(__file__).resolve().parents[2] / "shared" / "data"
-    folder = Path(os.environ.get("UNCREW_TEST_DATA", beside))
-    if not folder.is_dir():
+    if not REAL_DATA.is_dir():
         pytest.skip("no real data here: set UNCREW_TEST_DATA to its folder")
-    return folder
+    return REAL_DATA
 
 
 @pytest.fixture(scope="session")

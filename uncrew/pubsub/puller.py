@@ -54,6 +54,7 @@ class _Followed:
     has_backlog: bool = False
     empty_pulls: int = 0
     failures: int = 0
+    # Held because gRPC cancels a call whose future is collected.
     outstanding: "grpc.Future[Any] | None" = field(default=None, repr=False)
 
 
