@@ -21,17 +21,17 @@ from tests.support.events import store
 from tests.support.offline import go_offline
 from tests.support.real_data import REAL_DATA
 from uncrew.airspace.query import Airspace, find_airspaces
+from uncrew.analytics.crossings.airspace_index import AirspaceIndex
+from uncrew.analytics.crossings.crossing import crossings_of
+from uncrew.analytics.days import DAY, date_of
+from uncrew.analytics.drone_days import DroneDayReader
+from uncrew.analytics.flight import Flight
 from uncrew.archive.archive import Archive
 from uncrew.archive.layout import Tree, topic_folder
 from uncrew.archive.parquet import to_parquet
 from uncrew.dev.simulate import uplink
 from uncrew.dev.simulate.airspace import airspace_changes
 from uncrew.dev.simulate.fleet import Fleet
-from uncrew.flights.crossings.airspace_index import AirspaceIndex
-from uncrew.flights.crossings.crossing import crossings_of
-from uncrew.flights.days import DAY, date_of
-from uncrew.flights.drone_days import DroneDayReader
-from uncrew.flights.flight import Flight
 from uncrew.messages.files import read_files
 from uncrew.times import parse_time
 

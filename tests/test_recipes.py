@@ -3,9 +3,9 @@
 import pytest
 
 from tests.support.recipes import DOCS, blocks, external_tables, make_archive
+from uncrew.analytics.crossings.uncertainty import Uncertainty
 from uncrew.daily.external import external_ddl
 from uncrew.daily.shards import DailyTable
-from uncrew.flights.crossings.uncertainty import Uncertainty
 from uncrew.schemas.daily import CROSSINGS, FLIGHTS
 
 ANSWERS = [

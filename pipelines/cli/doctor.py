@@ -12,13 +12,13 @@ from pipelines.mirror import options as mirror_options
 from pipelines.options import OptionParser
 from pipelines.traffic import options as traffic_options
 from uncrew.airspace.query import doubts
+from uncrew.analytics.columns import schema_warnings
 from uncrew.archive.archive import Archive
 from uncrew.doctor.checklist import Checklist, Finding
 from uncrew.doctor.pubsub import check_output_topic, check_sources
 from uncrew.doctor.schema import check_archive, check_changes, check_events
 from uncrew.doctor.smoke import smoke_test
 from uncrew.doctor.storage import check_table, check_writable
-from uncrew.flights.columns import schema_warnings
 from uncrew.messages.ids import topic_of
 from uncrew.pubsub.publish.topic_writer import check_topic
 from uncrew.storage import open_store

@@ -7,13 +7,13 @@ import orjson
 from tabulate import tabulate
 
 from pipelines.options import OptionParser, one_of
+from uncrew.analytics.columns import schema_warnings
+from uncrew.analytics.days import parse_days
+from uncrew.analytics.formatting import format_distance, format_duration, format_quantity
+from uncrew.analytics.listing import check_drone, list_flights
+from uncrew.analytics.summary import Summary, to_batch
 from uncrew.archive.archive import Archive
 from uncrew.export.csv import write_csv
-from uncrew.flights.columns import schema_warnings
-from uncrew.flights.days import parse_days
-from uncrew.flights.formatting import format_distance, format_duration, format_quantity
-from uncrew.flights.listing import check_drone, list_flights
-from uncrew.flights.summary import Summary, to_batch
 from uncrew.schemas.daily import FLIGHTS, GEOMETRY
 from uncrew.text import printable
 from uncrew.times import format_time, to_nanos

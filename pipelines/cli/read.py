@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from itertools import chain, islice
 
 from pipelines.options import OptionParser, one_of
+from uncrew.analytics.columns import schema_warnings
 from uncrew.archive.archive import Archive
 from uncrew.archive.query import Query, scan
 from uncrew.events.mapping import Role
 from uncrew.export.formats import FORMATS
-from uncrew.flights.columns import schema_warnings
 from uncrew.times import parse_time
 
 

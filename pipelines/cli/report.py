@@ -8,12 +8,12 @@ from pathlib import Path
 from pipelines.options import OptionParser
 from uncrew.airspace.mirror.store import full_name
 from uncrew.airspace.query import doubts, read_history
+from uncrew.analytics.columns import schema_warnings
+from uncrew.analytics.crossings.airspace_index import AirspaceIndex
+from uncrew.analytics.flight import Flight
+from uncrew.analytics.listing import flight_at, flights_on_day, flights_with_id
 from uncrew.archive.archive import Archive
 from uncrew.archive.layout import path_text
-from uncrew.flights.columns import schema_warnings
-from uncrew.flights.crossings.airspace_index import AirspaceIndex
-from uncrew.flights.flight import Flight
-from uncrew.flights.listing import flight_at, flights_on_day, flights_with_id
 from uncrew.report.page import render
 from uncrew.storage.output import replacing
 from uncrew.times import format_time, parse_time, to_datetime

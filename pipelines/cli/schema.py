@@ -4,13 +4,13 @@ import sys
 from collections.abc import Iterable, Iterator, Sequence
 
 from pipelines.options import OptionParser
+from uncrew.analytics.columns import schema_warnings
 from uncrew.archive.archive import Archive
 from uncrew.errors import UsageError
 from uncrew.events.mapping_draft import draft_mapping
 from uncrew.events.mapping_file import read_mapping_file
 from uncrew.events.schema import EventSchema, load_schema
 from uncrew.events.trial import SAMPLE_MESSAGES, try_messages
-from uncrew.flights.columns import schema_warnings
 from uncrew.messages.files import read_files
 from uncrew.storage import read_file
 from uncrew.text import printable

@@ -8,7 +8,7 @@ from pipelines.options import OptionParser
 from pipelines.runners.options import Launch, read_launch
 from pipelines.source_options import require_buckets
 from uncrew.airspace.mirror.store import full_name, is_local
-from uncrew.flights.days import parse_days
+from uncrew.analytics.days import parse_days
 from uncrew.storage import open_store
 
 _DESCRIPTION = """Write a day's events as a few large files, its flights, and their crossings of

@@ -14,11 +14,11 @@ from pipelines.runners import launch
 from pipelines.runners.local import usable_cores
 from transforms.daily import WriteDaily
 from uncrew.airspace.query import doubts
+from uncrew.analytics.columns import schema_warnings
+from uncrew.analytics.days import DAY
+from uncrew.analytics.drone_days import DroneDayReader
 from uncrew.archive.archive import Archive
 from uncrew.daily.writer import SHARD_BYTES, days_to_write
-from uncrew.flights.columns import schema_warnings
-from uncrew.flights.days import DAY
-from uncrew.flights.drone_days import DroneDayReader
 
 _log = logging.getLogger(__name__)
 

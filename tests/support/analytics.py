@@ -9,13 +9,13 @@ from google.protobuf import descriptor_pb2
 
 from schemas.flight_log_pb2 import FlightLogEvent
 from tests.support.events import NINE, event, message
+from uncrew.analytics.flight import flights_of
 from uncrew.archive.archive import Archive
 from uncrew.daily.writer import DailyWriter
 from uncrew.events.ordering import order_events
 from uncrew.events.rows import to_rows
 from uncrew.events.schema import builtin_schema, load_schema
 from uncrew.events.validation import validate
-from uncrew.flights.flight import flights_of
 from uncrew.messages.message import MessageBatch
 
 TODAY = NINE // 86_400

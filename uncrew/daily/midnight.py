@@ -10,10 +10,10 @@ from dataclasses import dataclass, field
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from uncrew.analytics.days import DAY
+from uncrew.analytics.drone_days import DroneDay
 from uncrew.daily.shards import DailyShard, DailyTable, written_shards
 from uncrew.errors import NotFoundError
-from uncrew.flights.days import DAY
-from uncrew.flights.drone_days import DroneDay
 from uncrew.storage.base import Store
 
 _METADATA_KEY = "uncrew.seams"

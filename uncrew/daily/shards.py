@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass
 from enum import StrEnum
 
-from uncrew.flights.days import date_of, days_of_folders
+from uncrew.analytics.days import date_of, days_of_folders
 from uncrew.storage.base import Content, Store
 
 _NAME = re.compile(r"part-(\d+)-of-0*([1-9]\d*)\.parquet")

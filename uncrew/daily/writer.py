@@ -8,15 +8,15 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
+from uncrew.analytics.crossings.airspace_index import AirspaceIndexCache
+from uncrew.analytics.crossings.crossing import crossings_of
+from uncrew.analytics.days import DAY, date_of
+from uncrew.analytics.drone_days import DroneDayReader
+from uncrew.analytics.summary import summarize, to_batch
 from uncrew.archive.archive import Archive
 from uncrew.daily.midnight import MidnightFlights, stale_neighbours
 from uncrew.daily.shards import DailyShard, DailyTable, replace_shard, written_days
 from uncrew.export.parquet import RowGroupWriter, event_writer
-from uncrew.flights.crossings.airspace_index import AirspaceIndexCache
-from uncrew.flights.crossings.crossing import crossings_of
-from uncrew.flights.days import DAY, date_of
-from uncrew.flights.drone_days import DroneDayReader
-from uncrew.flights.summary import summarize, to_batch
 from uncrew.retries import warn_throttled, with_retry
 from uncrew.schemas.daily import CROSSINGS, FLIGHTS, FORMAT_VERSION, events_schema
 

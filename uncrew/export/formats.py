@@ -6,6 +6,8 @@ from typing import BinaryIO
 
 import pyarrow as pa
 
+from uncrew.analytics.columns import coordinates
+from uncrew.analytics.fixes import is_on_earth
 from uncrew.events.buffers import joined_bytes
 from uncrew.events.json_writing import to_lines
 from uncrew.events.mapping import Role
@@ -14,8 +16,6 @@ from uncrew.events.schema import EventSchema
 from uncrew.export.csv import write_csv
 from uncrew.export.kml import write_kml
 from uncrew.export.parquet import event_writer
-from uncrew.flights.columns import coordinates
-from uncrew.flights.fixes import is_on_earth
 
 Batches = Iterable[pa.RecordBatch]
 

@@ -7,14 +7,14 @@ from typing import BinaryIO
 import numpy as np
 import pyarrow as pa
 
+from uncrew.analytics.columns import coordinates, group_indices
+from uncrew.analytics.fixes import is_on_earth
+from uncrew.analytics.flight import Flight, arm_cycles, flight_candidates
+from uncrew.analytics.geodesy import wrap_longitude
+from uncrew.analytics.notes import notes_of
 from uncrew.archive.layout import path_text
 from uncrew.events.mapping import FieldMapping, Role
 from uncrew.events.schema import EventSchema
-from uncrew.flights.columns import coordinates, group_indices
-from uncrew.flights.fixes import is_on_earth
-from uncrew.flights.flight import Flight, arm_cycles, flight_candidates
-from uncrew.flights.geodesy import wrap_longitude
-from uncrew.flights.notes import notes_of
 from uncrew.text import printable
 from uncrew.times import format_time
 

@@ -8,10 +8,10 @@ import numpy as np
 import shapely
 from shapely.geometry.base import BaseGeometry
 
-from uncrew.flights.crossings.airspace_index import AirspaceIndex
-from uncrew.flights.flight import Flight
-from uncrew.flights.geodesy import metres_per_degree
-from uncrew.flights.track import Track
+from uncrew.analytics.crossings.airspace_index import AirspaceIndex
+from uncrew.analytics.flight import Flight
+from uncrew.analytics.geodesy import metres_per_degree
+from uncrew.analytics.track import Track
 from uncrew.report.svg import path_data, round_step
 
 _SIZE = np.array([640, 500])

@@ -10,13 +10,13 @@ import numpy as np
 import orjson
 from markupsafe import Markup
 
+from uncrew.analytics.crossings.airspace_index import AirspaceIndex
+from uncrew.analytics.flight import Flight
+from uncrew.analytics.formatting import format_distance, format_duration, format_quantity
+from uncrew.analytics.geodesy import wrap_longitude
+from uncrew.analytics.notes import notes_of, routine_types
+from uncrew.analytics.summary import summarize
 from uncrew.events.schema import EventSchema
-from uncrew.flights.crossings.airspace_index import AirspaceIndex
-from uncrew.flights.flight import Flight
-from uncrew.flights.formatting import format_distance, format_duration, format_quantity
-from uncrew.flights.geodesy import wrap_longitude
-from uncrew.flights.notes import notes_of, routine_types
-from uncrew.flights.summary import summarize
 from uncrew.report import tables
 from uncrew.report.chart import Chart, usage_class
 from uncrew.report.plots import Plot, plots_of

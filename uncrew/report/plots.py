@@ -7,9 +7,9 @@ from functools import cached_property
 
 import numpy as np
 
+from uncrew.analytics.flight import Flight
+from uncrew.analytics.summary import battery_readings
 from uncrew.events.mapping import Role
-from uncrew.flights.flight import Flight
-from uncrew.flights.summary import battery_readings
 from uncrew.report.svg import path_data, round_step
 
 _TIME_STEPS = (1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 21_600, 43_200)

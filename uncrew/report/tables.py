@@ -8,12 +8,12 @@ from dataclasses import dataclass
 from uncrew.airspace.changes.altitude import Altitude
 from uncrew.airspace.changes.payload import to_json
 from uncrew.airspace.query import Airspace
-from uncrew.flights.crossings.airspace_index import AirspaceArea, AirspaceIndex
-from uncrew.flights.crossings.crossing import Crossing, crossings_of
-from uncrew.flights.flight import Flight
-from uncrew.flights.formatting import format_quantity
-from uncrew.flights.notes import Note
-from uncrew.flights.summary import sequence_gaps
+from uncrew.analytics.crossings.airspace_index import AirspaceArea, AirspaceIndex
+from uncrew.analytics.crossings.crossing import Crossing, crossings_of
+from uncrew.analytics.flight import Flight
+from uncrew.analytics.formatting import format_quantity
+from uncrew.analytics.notes import Note
+from uncrew.analytics.summary import sequence_gaps
 from uncrew.times import to_datetime
 
 MOST_ROWS = 500

@@ -27,13 +27,13 @@ from tests.support.analytics import (
 )
 from tests.support.events import contents, store
 from tests.support.gcs_mock import mock_gcs
+from uncrew.analytics.columns import schema_warnings
+from uncrew.analytics.crossings.crossing import Crossing
+from uncrew.analytics.days import parse_days
+from uncrew.analytics.summary import Summary
 from uncrew.archive.archive import Archive
 from uncrew.archive.layout import Tree, topic_folder
 from uncrew.daily import writer
-from uncrew.flights.columns import schema_warnings
-from uncrew.flights.crossings.crossing import Crossing
-from uncrew.flights.days import parse_days
-from uncrew.flights.summary import Summary
 from uncrew.schemas.daily import CROSSINGS, FLIGHTS
 from uncrew.storage import open_store
 from uncrew.storage.local import LocalStore

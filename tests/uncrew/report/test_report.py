@@ -12,9 +12,9 @@ from hypothesis import strategies as st
 from tests.support.airspace import apply, change
 from tests.support.analytics import HOSTILE, arm, at, box, disarm, eastwards, fix, flight, flights
 from uncrew.airspace.query import read_history
+from uncrew.analytics.crossings.airspace_index import AirspaceIndex
+from uncrew.analytics.summary import summarize
 from uncrew.events.schema import builtin_schema
-from uncrew.flights.crossings.airspace_index import AirspaceIndex
-from uncrew.flights.summary import summarize
 from uncrew.report.page import render
 
 

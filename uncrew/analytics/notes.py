@@ -8,10 +8,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from uncrew.analytics.columns import group_indices
+from uncrew.analytics.flight import Flight
 from uncrew.events.mapping import COMMANDS, NUMBERS, FieldMapping, Role
 from uncrew.events.schema import EventSchema
-from uncrew.flights.columns import group_indices
-from uncrew.flights.flight import Flight
 
 _FEWEST_AT_A_RATE = 5
 _MOST_OCCASIONAL = 50

@@ -21,11 +21,11 @@ from tests.support.analytics import (
 )
 from tests.support.apollo import sent
 from tests.support.events import contents, store
+from uncrew.analytics.drone_days import DroneDayReader
+from uncrew.analytics.listing import flights_with_id, list_flights
+from uncrew.analytics.notes import notes_of, routine_types
 from uncrew.archive.archive import Archive
 from uncrew.archive.layout import Tree, topic_folder
-from uncrew.flights.drone_days import DroneDayReader
-from uncrew.flights.listing import flights_with_id, list_flights
-from uncrew.flights.notes import notes_of, routine_types
 from uncrew.schemas.daily import events_schema
 
 HOUR = 3600

@@ -12,10 +12,10 @@ import shapely
 from numpy.lib.stride_tricks import sliding_window_view
 from shapely.geometry.base import BaseGeometry
 
+from uncrew.analytics.columns import coordinates, group_indices
+from uncrew.analytics.fixes import is_on_earth, plausible_altitudes, plausible_positions
+from uncrew.analytics.geodesy import cut_at_antimeridian, metres_between, to_ecef
 from uncrew.events.mapping import FieldMapping, Role
-from uncrew.flights.columns import coordinates, group_indices
-from uncrew.flights.fixes import is_on_earth, plausible_altitudes, plausible_positions
-from uncrew.flights.geodesy import cut_at_antimeridian, metres_between, to_ecef
 
 _HEIGHT_REFERENCES = ("AGL", "TAKEOFF")
 _FARTHEST_ALTITUDE_METRES = 100_000

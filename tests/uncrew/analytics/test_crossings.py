@@ -24,8 +24,8 @@ from tests.support.analytics import (
 from tests.support.events import NINE
 from uncrew.airspace.changes.altitude import Altitude
 from uncrew.airspace.query import Airspace, read_history
-from uncrew.flights.crossings.airspace_index import AirspaceIndex
-from uncrew.flights.crossings.crossing import crossings_of
+from uncrew.analytics.crossings.airspace_index import AirspaceIndex
+from uncrew.analytics.crossings.crossing import crossings_of
 
 PLAIN = eastwards(range(101))
 EVERYWHERE = box(-50_000, 50_000, -50_000, 50_000)

@@ -8,12 +8,12 @@ from functools import cached_property
 import numpy as np
 import pyarrow as pa
 
+from uncrew.analytics.columns import group_indices
+from uncrew.analytics.days import DAY
+from uncrew.analytics.track import Track
 from uncrew.events.mapping import FieldMapping, Role
 from uncrew.events.missions import REPEATED_ARM, SILENCE, Span
 from uncrew.events.rows import instants_of
-from uncrew.flights.columns import group_indices
-from uncrew.flights.days import DAY
-from uncrew.flights.track import Track
 from uncrew.times import NANOS_PER_SECOND
 
 # After a longer silence the same id is a new flight: the id was reused, or the clock was reset.

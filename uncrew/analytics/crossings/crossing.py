@@ -7,10 +7,14 @@ from itertools import pairwise
 
 import numpy as np
 
-from uncrew.flights.crossings.airspace_index import AirspaceArea, AirspaceIndex
-from uncrew.flights.crossings.position_bounds import PositionBounds
-from uncrew.flights.crossings.uncertainty import Uncertainty, deciding_altitudes, height_uncertainty
-from uncrew.flights.flight import Flight
+from uncrew.analytics.crossings.airspace_index import AirspaceArea, AirspaceIndex
+from uncrew.analytics.crossings.position_bounds import PositionBounds
+from uncrew.analytics.crossings.uncertainty import (
+    Uncertainty,
+    deciding_altitudes,
+    height_uncertainty,
+)
+from uncrew.analytics.flight import Flight
 from uncrew.times import NANOS_PER_SECOND, to_datetime
 
 

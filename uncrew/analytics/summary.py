@@ -7,11 +7,11 @@ from datetime import datetime
 import numpy as np
 import pyarrow as pa
 
+from uncrew.analytics.columns import group_indices
+from uncrew.analytics.flight import Flight
+from uncrew.analytics.track import highest
 from uncrew.events.mapping import Role
 from uncrew.events.sequences import missing_ranges
-from uncrew.flights.columns import group_indices
-from uncrew.flights.flight import Flight
-from uncrew.flights.track import highest
 from uncrew.times import to_datetime
 
 # A larger rise in charge means a new battery. A smaller one is recovery after load.

@@ -6,11 +6,11 @@ import numpy as np
 import shapely
 from shapely.geometry.base import BaseGeometry
 
+from uncrew.analytics.crossings.uncertainty import Uncertainty
+from uncrew.analytics.flight import Flight
+from uncrew.analytics.geodesy import reachable_area
+from uncrew.analytics.track import highest
 from uncrew.events.mapping import Role
-from uncrew.flights.crossings.uncertainty import Uncertainty
-from uncrew.flights.flight import Flight
-from uncrew.flights.geodesy import reachable_area
-from uncrew.flights.track import highest
 
 # In a gap, a drone is assumed to manage 1.5 times its top speed, and at least this, in m/s.
 _LEAST_ASSUMED_SPEED = 30

@@ -10,9 +10,9 @@ from shapely.geometry.base import BaseGeometry
 
 from uncrew.airspace.mirror.sql import CARRIED_OVER
 from uncrew.airspace.query import Airspace, read_history
-from uncrew.flights.crossings.uncertainty import Uncertainty, schedule_uncertainty
-from uncrew.flights.days import DAY
-from uncrew.flights.geodesy import buffer_metres, copy_to_offsets, longitude_offsets
+from uncrew.analytics.crossings.uncertainty import Uncertainty, schedule_uncertainty
+from uncrew.analytics.days import DAY
+from uncrew.analytics.geodesy import buffer_metres, copy_to_offsets, longitude_offsets
 
 _BUFFER_METRES = 100
 _READ_MARGIN = 7 * DAY

@@ -20,8 +20,8 @@ from tests.support.analytics import (
     flights,
     since_nine,
 )
-from uncrew.flights.geodesy import metres_between, to_ecef
-from uncrew.flights.summary import sequence_gaps, summarize
+from uncrew.analytics.geodesy import metres_between, to_ecef
+from uncrew.analytics.summary import sequence_gaps, summarize
 
 NONE = {"flight": ""}
 

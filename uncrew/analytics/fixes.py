@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from uncrew.flights.geodesy import metres_between, to_ecef
+from uncrew.analytics.geodesy import metres_between, to_ecef
 
 _NULL_ISLAND_DEGREES = 1e-4
 _SHORTEST_RESET_SECONDS = 10

@@ -5,17 +5,17 @@ from dataclasses import replace
 
 import pyarrow as pa
 
+from uncrew.analytics.columns import group_indices
+from uncrew.analytics.days import DAY
+from uncrew.analytics.drone_days import DroneDayReader
+from uncrew.analytics.flight import Flight, flight_candidates, flights_of
+from uncrew.analytics.summary import Summary, summarize
 from uncrew.archive.archive import Archive
 from uncrew.archive.layout import topic_folder
 from uncrew.archive.missions.lookup import MissionLookup
 from uncrew.archive.query import Query, scan
 from uncrew.errors import NotFoundError
 from uncrew.events.mapping import Role
-from uncrew.flights.columns import group_indices
-from uncrew.flights.days import DAY
-from uncrew.flights.drone_days import DroneDayReader
-from uncrew.flights.flight import Flight, flight_candidates, flights_of
-from uncrew.flights.summary import Summary, summarize
 from uncrew.times import NANOS_PER_SECOND, format_time
 
 
