@@ -74,7 +74,10 @@ CREATE OR REPLACE EXTERNAL TABLE `fleet.crossings` (
   `exit_time` TIMESTAMP,
   `duration_s` FLOAT64,
   `certainty` STRING,
-  `reason` STRING
+  `reason` STRING,
+  `inside` STRING,
+  `active` STRING,
+  `likely` BOOL
 )
 WITH PARTITION COLUMNS (`date` DATE)
 OPTIONS (

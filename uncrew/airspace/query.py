@@ -69,6 +69,11 @@ class Airspace:
         return next((name for name in names if name and isinstance(name, str)), None)
 
 
+def usage_rank(usage: str | None) -> int:
+    """Sorts the strictest first. An unknown usage may restrict, so it comes before a warning."""
+    return {"prohibited": 0, "restricted": 1, "warning": 3}.get(usage or "", 2)
+
+
 def read_history(table: str, start: int | None = None, end: int | None = None) -> list[Airspace]:
     """Returns the versions in force at some time from `start` to `end`, by uuid and time."""
     store = open_mirror(table)

@@ -68,6 +68,9 @@ CROSSINGS = pa.schema(
         _column("duration_s", _NUMBER, "From entry to exit"),
         _column("certainty", _TEXT, "certain or possible"),
         _column("reason", _TEXT, "Why it is only possible, with commas between several"),
+        _column("inside", _TEXT, "certain or possible, by place and altitude alone"),
+        _column("active", _TEXT, "yes or unknown, by the airspace's schedule"),
+        _column("likely", pa.bool_(), "False where the take-off elevation puts the drone outside"),
     ]
 )
 

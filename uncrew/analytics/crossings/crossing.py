@@ -7,6 +7,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from uncrew.airspace.query import usage_rank
 from uncrew.analytics.crossings.airspace_index import AirspaceArea, AirspaceIndex
 from uncrew.analytics.crossings.position_bounds import PositionBounds
 from uncrew.analytics.crossings.uncertainty import (
@@ -35,6 +36,20 @@ class Crossing:
     duration_s: float
     certainty: str
     reason: str | None
+    inside: str
+    active: str
+    likely: bool
+
+    @property
+    def rank(self) -> tuple[bool, int, bool, bool, float]:
+        """Sorts the most important first: likely, then by usage, inside, active and length."""
+        return (
+            not self.likely,
+            usage_rank(self.usage),
+            self.inside != "certain",
+            self.active != "yes",
+            -self.duration_s,
+        )
 
 
 def crossings_of(flight: Flight, airspaces: AirspaceIndex) -> list[Crossing]:
@@ -78,8 +93,8 @@ def _visits(
     flags = height_uncertainty(airspace, low, high, track.reference) | area.uncertainty
     if shape is not None:
         flags |= bounds.horizontal_uncertainty(shape, moments)
-    # -1 is outside, 0 certainly inside and 1 possibly inside.
-    verdicts = np.where(flags & Uncertainty.OUTSIDE, -1, flags > 0)
+    is_unplaced, is_untimed = flags & ~Uncertainty.SCHEDULE > 0, flags & Uncertainty.SCHEDULE > 0
+    verdicts = np.where(flags & Uncertainty.OUTSIDE, -1, 2 * is_unplaced + is_untimed)
     for first, end in pairwise([0, *np.flatnonzero(np.diff(verdicts)) + 1, len(moments)]):
         if verdicts[first] >= 0:
             uncertainty = Uncertainty(int(np.bitwise_or.reduce(flags[first:end])))
@@ -104,4 +119,7 @@ def _crossing(
         duration_s=(exit_time - entry_time).total_seconds(),
         certainty="possible" if uncertainty else "certain",
         reason=",".join(str(one.name).lower() for one in uncertainty) or None,
+        inside="possible" if uncertainty & ~Uncertainty.SCHEDULE else "certain",
+        active="unknown" if area is None or Uncertainty.SCHEDULE in uncertainty else "yes",
+        likely=True,
     )
