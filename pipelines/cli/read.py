@@ -25,6 +25,7 @@ def main(argv: Sequence[str]) -> int:
         metavar="TIME",
     )
     parser.option("end", "only before this time", parse=parse_time, metavar="TIME")
+    parser.flag("recent", "include the events that wait in the journal")
     parser.option("format", ", ".join(FORMATS), parse=one_of(*FORMATS), default="jsonl")
     options = parser.read(argv)
     chosen = FORMATS[options.format]
@@ -37,7 +38,7 @@ def main(argv: Sequence[str]) -> int:
     parser.require(not is_bounded or options.start < options.end, "--start must be before --end")
     parser.check()
 
-    archive = Archive.open(options.archive)
+    archive = Archive.open(options.archive, recent=options.recent)
     roles = [Role.MISSION] if options.flight else []
     for warning in schema_warnings(archive.schema, [*roles, *chosen.roles]):
         print(f"warning: {warning}", file=sys.stderr)

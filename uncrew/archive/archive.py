@@ -11,6 +11,7 @@ import pyarrow as pa
 from uncrew.archive import meta
 from uncrew.archive.layout import Tree, WindowFile, day_of_folder, flight_folder, topic_folder
 from uncrew.archive.parquet import from_parquet
+from uncrew.archive.recent import RecentStore
 from uncrew.archive.windows import Window
 from uncrew.errors import UncrewError
 from uncrew.events.json_reading import from_lines
@@ -35,12 +36,16 @@ class Archive:
     trees: tuple[Tree, ...]
 
     @classmethod
-    def open(cls, location: str) -> Self:
-        """Opens an archive that exists, without writing to it."""
+    def open(cls, location: str, *, recent: bool = False) -> Self:
+        """Opens an archive that exists, without writing to it.
+
+        With `recent`, its files include the events that are waiting in the journal at this moment.
+        """
         store = open_store(location)
         meta.check_format(store)
-        complete = meta.complete_trees(store)
-        return cls(store, meta.newest_schema(store), tuple(t for t in Tree if t in complete))
+        schema, complete = meta.newest_schema(store), meta.complete_trees(store)
+        trees = tuple(tree for tree in Tree if tree in complete)
+        return cls(RecentStore(store, schema) if recent else store, schema, trees)
 
     @classmethod
     def prepare(

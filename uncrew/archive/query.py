@@ -11,12 +11,14 @@ from urllib.parse import unquote
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from more_itertools import flatten, map_reduce
 
 from uncrew.archive import meta
 from uncrew.archive.archive import Archive, index_advice
+from uncrew.archive.index_entries import MISSIONS
 from uncrew.archive.layout import NO_FLIGHT, Tree, WindowFile
-from uncrew.archive.missions.index import MISSIONS
 from uncrew.archive.missions.lookup import FleetMissions
+from uncrew.archive.recent import RecentStore
 from uncrew.errors import NotFoundError, UsageError
 from uncrew.events.ordering import Sent, distinct_order
 from uncrew.events.restoring import to_payloads
@@ -50,6 +52,7 @@ def read(
     start: datetime | date | str | None = None,
     end: datetime | date | str | None = None,
     columns: Sequence[str] | None = None,
+    recent: bool = False,
 ) -> pa.Table:
     """Returns events from an archive as an Arrow table in time order, opening only their files.
 
@@ -60,11 +63,12 @@ def read(
         start: Only events at or after this time, which is UTC where it has no zone.
         end: Only events before this time.
         columns: Only these columns, in this order.
+        recent: Also the events that wait in the journal for their window to close.
 
     Raises:
         UncrewError: The archive, flight, drone or a column does not exist, or a file is damaged.
     """
-    opened = Archive.open(os.fspath(archive))
+    opened = Archive.open(os.fspath(archive), recent=recent)
     everything = opened.schema.row_schema
     names = everything.names if columns is None else list(columns)
     if isinstance(columns, str) or (unknown := [n for n in names if n not in everything.names]):
@@ -88,10 +92,15 @@ def scan(archive: Archive, query: Query) -> Iterator[pa.RecordBatch]:
     found, missions = False, FleetMissions(archive)
     of_mission = missions.files_of(query.flight, query.uav) if query.flight else set()
     in_time = (file for file in of_mission if file.window.overlaps(query.start, query.end))
+
+    def read_drone(files: list[WindowFile]) -> list[pa.RecordBatch]:
+        stored = [archive.rows(file) for file in files]
+        return [_matching(rows, query) for rows in missions.fill(files, stored)]
+
     with ThreadPoolExecutor(_READS_AT_ONCE) as pool:
         for files in _overlapping(sorted({*find_files(archive, query), *in_time})):
-            stored = list(pool.map(archive.rows, files))
-            parts = [_matching(rows, query) for rows in missions.fill(files, stored)]
+            drones = map_reduce(files, lambda file: file.topic).values()
+            parts = list(flatten(pool.map(read_drone, drones)))
             if len(rows := parts[0] if len(parts) == 1 else merge(parts, archive.schema)):
                 found = True
                 yield rows
@@ -118,6 +127,18 @@ def merge(parts: Sequence[pa.RecordBatch], schema: EventSchema) -> pa.RecordBatc
     drones = pc.rank(rows["uav_id"], tiebreaker="dense").to_numpy()
     keys = [instants_of(rows), rows["sequence"].to_numpy(), drones]
     return rows.take(distinct_order(keys, sent_at, schema))
+
+
+def check_waiting(archive: Archive, query: Query) -> None:
+    """For a query that found nothing, raises `NotFoundError` if the journal has its events."""
+    if isinstance(archive.store, RecentStore):
+        return
+    if RecentStore(archive.store, archive.schema).has(**asdict(query)):
+        what = f"drone {query.uav!r}" if query.flight is None else f"flight {query.flight!r}"
+        raise NotFoundError(
+            f"the events of {what} are waiting in the journal of {archive.store.url}; "
+            "--recent (recent=True in Python) includes them"
+        )
 
 
 def _overlapping(files: Iterable[WindowFile]) -> Iterator[list[WindowFile]]:
@@ -148,10 +169,12 @@ def _matching(rows: pa.RecordBatch, query: Query) -> pa.RecordBatch:
 def _check_names(archive: Archive, query: Query) -> None:
     store = archive.store
     if query.uav is not None and not find_files(archive, Query(uav=query.uav)):
+        check_waiting(archive, Query(uav=query.uav))
         days = store.folders(Tree.PARQUET)[-_DAYS_SEARCHED_FOR_NAMES:]
         topics = {topic for day in days for topic in store.folders(f"{Tree.PARQUET}/{day}")}
         raise _unknown("drone", query.uav, archive, (uav_of(_value(t)) or "" for t in topics))
     if query.flight is not None and not _has_flight(archive, query):
+        check_waiting(archive, Query(query.flight, query.uav))
         known = map(_value, store.folders(Tree.JSON) + store.folders(MISSIONS))
         error = _unknown("flight", query.flight, archive, known)
         if not meta.is_indexed(store, archive.schema):

@@ -6,66 +6,19 @@ one too many does no harm.
 
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
 from functools import cache, partial
 
-import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from uncrew.archive import meta
 from uncrew.archive.archive import Archive
-from uncrew.archive.layout import Tree, WindowFile, flight_folder, path_text, topic_folder
-from uncrew.archive.windows import Window, parse_window_name
-from uncrew.events.mapping import FieldMapping
-from uncrew.events.rows import instants_of
+from uncrew.archive.index_entries import MISSIONS, IndexEntry, mission_folder
+from uncrew.archive.index_entries import entries_of as entries_of
+from uncrew.archive.layout import Tree, WindowFile, flight_folder, topic_folder
 from uncrew.retries import with_retry
 from uncrew.storage.base import Store
-from uncrew.times import NANOS_PER_SECOND
-
-MISSIONS = "missions"
 
 _READS_AT_ONCE = 8
-
-
-@dataclass(frozen=True, order=True)
-class IndexEntry:
-    """`mission` and `topic` are the names of folders."""
-
-    mission: str
-    topic: str
-    window: Window
-
-    @property
-    def folder(self) -> str:
-        return f"{MISSIONS}/{self.mission}/{self.topic}"
-
-    @property
-    def name(self) -> str:
-        return f"{self.folder}/{self.window.name}"
-
-    @classmethod
-    def parse(cls, name: str) -> "IndexEntry | None":
-        match name.split("/"):
-            case [_, mission, topic, last] if window := parse_window_name(last):
-                return cls(mission, topic, window)
-        return None
-
-
-def mission_folder(mission: str) -> str:
-    return f"mission={path_text(mission)}"
-
-
-def entries_of(rows: pa.RecordBatch, mapping: FieldMapping, window: int) -> set[IndexEntry]:
-    """Returns the entries that rows call for, in windows of that length."""
-    missions = mapping.missions(rows)
-    named = np.flatnonzero(pc.and_(missions.is_valid(), rows["flight_id"].is_null()))
-    starts = instants_of(rows)[named] // (window * NANOS_PER_SECOND) * window
-    found = (missions.take(named).to_pylist(), rows["uav_id"].take(named).to_pylist(), starts)
-    return {
-        IndexEntry(mission_folder(mission), topic_folder(uav), Window(int(start), window))
-        for mission, uav, start in set(zip(*found, strict=True))
-    }
 
 
 def add_entry(store: Store, entry: IndexEntry) -> bool:
