@@ -33,10 +33,11 @@ def main(argv: Sequence[str]) -> int:
     parser.option(
         "format", "table, csv or jsonl", parse=one_of("table", "csv", "jsonl"), default="table"
     )
+    parser.flag("recent", "include the events that wait in the journal")
     options = parser.read(argv)
     parser.check()
 
-    archive = Archive.open(options.archive)
+    archive = Archive.open(options.archive, recent=options.recent)
     if options.uav is not None:
         check_drone(archive, options.uav)
     for warning in schema_warnings(archive.schema):

@@ -14,6 +14,8 @@ from uncrew.analytics.flight import Flight
 from uncrew.analytics.listing import flight_at, flights_on_day, flights_with_id
 from uncrew.archive.archive import Archive
 from uncrew.archive.layout import path_text
+from uncrew.archive.query import Query, check_waiting
+from uncrew.errors import NotFoundError
 from uncrew.report.page import render
 from uncrew.storage.output import replacing
 from uncrew.times import format_time, parse_time, to_datetime
@@ -23,10 +25,15 @@ _EARLIEST, _LATEST = 0, parse_time("2262-01-01")
 
 def main(argv: Sequence[str]) -> int:
     options = _parse_options(argv)
-    archive = Archive.open(options.archive)
+    archive = Archive.open(options.archive, recent=options.recent)
     warnings = schema_warnings(archive.schema)
     _warn(warnings)  # first, as a missing role may be why the flight is not found
-    flight, remarks = _choose_flight(archive, options)
+    try:
+        flight, remarks = _choose_flight(archive, options)
+    except NotFoundError:
+        if (start := options.start) is not None:
+            check_waiting(archive, Query(options.flight, options.uav, start, start + 1))
+        raise
     airspaces = None
     if options.airspace:
         remarks += doubts(options.airspace, flight.end)
@@ -71,6 +78,7 @@ def _parse_options(argv: Sequence[str]) -> Namespace:
         parse=_parse_output,
         metavar="FILE",
     )
+    parser.flag("recent", "include the events that wait in the journal")
     options = parser.read(argv)
     is_named = options.flight or (options.uav and options.start is not None)
     parser.require(is_named, "--flight is required, or --uav with --start")

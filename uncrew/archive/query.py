@@ -136,7 +136,7 @@ def check_waiting(archive: Archive, query: Query) -> None:
     if RecentStore(archive.store, archive.schema).has(**asdict(query)):
         what = f"drone {query.uav!r}" if query.flight is None else f"flight {query.flight!r}"
         raise NotFoundError(
-            f"the events of {what} are waiting in the journal of {archive.store.url}; "
+            f"events of {what} are waiting in the journal of {archive.store.url}; "
             "--recent (recent=True in Python) includes them"
         )
 
