@@ -51,7 +51,12 @@ CREATE OR REPLACE EXTERNAL TABLE `fleet.flights` (
   `bad_fixes` INT64,
   `gaps` INT64,
   `longest_gap_s` FLOAT64,
-  `geometry` GEOGRAPHY
+  `geometry` GEOGRAPHY,
+  `armed_s` FLOAT64,
+  `airborne_s` FLOAT64,
+  `end_latitude` FLOAT64,
+  `end_longitude` FLOAT64,
+  `doubtful_readings` INT64
 )
 WITH PARTITION COLUMNS (`date` DATE)
 OPTIONS (

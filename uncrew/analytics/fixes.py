@@ -1,4 +1,4 @@
-"""Filters out positions and altitudes that a drone cannot have reached."""
+"""Finds the positions and altitudes that a drone cannot have reached."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,7 +10,10 @@ import numpy as np
 from uncrew.analytics.geodesy import metres_between, to_ecef
 
 _NULL_ISLAND_DEGREES = 1e-4
-_SHORTEST_RESET_SECONDS = 10
+# After a jump, readings are believed if they carry on for this long, or to the flight's end.
+_SHORTEST_RESET_SECONDS, _SHORTEST_LAST_RESET_SECONDS = 10, 5
+_GRAVITY = 9.81
+_FALL_SPEEDS = (10, 100)
 
 
 @dataclass(frozen=True)
@@ -56,11 +59,26 @@ def plausible_altitudes(
     seconds: np.ndarray, altitude: np.ndarray, gap_threshold: float
 ) -> np.ndarray:
     """Returns which to keep. A gap ends a run too: a restarted autopilot may count from 0."""
-    pauses = np.diff(seconds)
-    breaks = ~_VERTICAL_LIMITS.allows(np.abs(np.diff(altitude)), pauses) | (pauses > gap_threshold)
+    breaks = altitude_jumps(seconds, altitude) | (np.diff(seconds) > gap_threshold)
     return _keep_connected_runs(
         seconds, breaks, _VERTICAL_LIMITS, lambda a, b: abs(altitude[a] - altitude[b])
     )
+
+
+def altitude_jumps(seconds: np.ndarray, altitude: np.ndarray) -> np.ndarray:
+    """Finds the steps that were not flown. A fall is faster than flight, but has to build up."""
+    drops, pauses = -np.diff(altitude), np.diff(seconds)
+    jumps: np.ndarray = ~_VERTICAL_LIMITS.allows(np.abs(drops), pauses)
+    slowest, fastest = _FALL_SPEEDS
+    for step in np.flatnonzero(jumps & (drops > 0)):
+        # Over a second, since a fast sender may repeat an altitude.
+        since = max(int(seconds.searchsorted(seconds[step] - 1, "right")) - 1, 0)
+        if elapsed := seconds[step] - seconds[since]:
+            before = (altitude[since] - altitude[step]) / elapsed
+            reachable = min(before + _GRAVITY * (elapsed + pauses[step]) / 2, fastest)
+            is_fall = drops[step] <= _VERTICAL_LIMITS.noise + reachable * pauses[step]
+            jumps[step] = not (before >= slowest and is_fall)
+    return jumps
 
 
 def _keep_connected_runs(
@@ -82,7 +100,9 @@ def _keep_connected_runs(
     for edge, outwards in ((last, runs[longest + 1 :]), (first, earlier)):
         for near, far in outwards:
             metres = distance(edge, near)
-            lasts = abs(seconds[far] - seconds[near]) >= _SHORTEST_RESET_SECONDS
+            is_last = far == len(seconds) - 1
+            shortest = _SHORTEST_LAST_RESET_SECONDS if is_last else _SHORTEST_RESET_SECONDS
+            lasts = abs(seconds[far] - seconds[near]) >= shortest
             is_reset = lasts and metres <= limits.largest_reset
             if is_reset or limits.allows(metres, abs(seconds[near] - seconds[edge])):
                 keep[min(near, far) : max(near, far) + 1] = True

@@ -7,15 +7,13 @@ from datetime import datetime
 import numpy as np
 import pyarrow as pa
 
+from uncrew.analytics.airborne import airborne_seconds
+from uncrew.analytics.battery import battery_readings, charge_used, voltage_readings
 from uncrew.analytics.columns import group_indices
 from uncrew.analytics.flight import Flight
 from uncrew.analytics.track import highest
-from uncrew.events.mapping import Role
 from uncrew.events.sequences import missing_ranges
 from uncrew.times import to_datetime
-
-# A larger rise in charge means a new battery. A smaller one is recovery after load.
-_BATTERY_SWAP_PERCENT = 20
 
 
 @dataclass(frozen=True)
@@ -43,6 +41,11 @@ class Summary:
     gaps: int
     longest_gap_s: float
     geometry: bytes | None
+    armed_s: float | None
+    airborne_s: float | None
+    end_latitude: float | None
+    end_longitude: float | None
+    doubtful_readings: int
 
 
 @dataclass(frozen=True)
@@ -57,10 +60,11 @@ class SequenceGap:
 
 
 def summarize(flight: Flight) -> Summary:
-    track, (_, charge) = flight.track, battery_readings(flight)
-    shape = track.shape()
-    batteries = np.split(charge, np.flatnonzero(np.diff(charge) > _BATTERY_SWAP_PERCENT) + 1)
-    used = sum(max(one[0] - one[-1], 0) for one in batteries) if len(charge) else None
+    track, battery = flight.track, battery_readings(flight)
+    shape, (_, charge) = track.shape(), battery.trusted
+    end = track.place_at(track.duration)
+    (armed,) = track.arming.seconds_until(flight.seconds[-1:])
+    sensors = (track.sent_altitudes, battery, voltage_readings(flight))
     missing = sum(gap.last - gap.first + 1 for gap in sequence_gaps(flight))
     return Summary(
         flight_key=flight.key,
@@ -71,12 +75,12 @@ def summarize(flight: Flight) -> Summary:
         duration_s=round(track.duration, 6),
         distance_m=_rounded(track.distance),
         max_speed_mps=_rounded(highest(track.speeds)),
-        max_height_m=_rounded(highest(track.heights)),
+        max_height_m=_rounded(highest(track.flown_heights)),
         max_altitude_m=_rounded(highest(track.altitude)),
         altitude_reference=track.reference,
         battery_start_percent=_rounded(charge[0] if len(charge) else None),
         battery_end_percent=_rounded(charge[-1] if len(charge) else None),
-        battery_used_percent=_rounded(used),
+        battery_used_percent=_rounded(charge_used(flight, battery)),
         events=len(flight.rows),
         missing_events=min(missing, 2**63 - 1),
         fixes=len(track),
@@ -84,14 +88,12 @@ def summarize(flight: Flight) -> Summary:
         gaps=len(track.gaps),
         longest_gap_s=round(float(max((end - start for start, end in track.gaps), default=0)), 6),
         geometry=None if shape is None else shape.wkb,
+        armed_s=_rounded(armed) if track.arming.is_known else None,
+        airborne_s=_rounded(airborne_seconds(flight)),
+        end_latitude=end.latitude,
+        end_longitude=end.longitude,
+        doubtful_readings=sum(int(readings.is_doubtful.sum()) for readings in sensors),
     )
-
-
-def battery_readings(flight: Flight) -> tuple[np.ndarray, np.ndarray]:
-    """Returns the seconds and percentages of the readings. Autopilots send -1 for unknown."""
-    percent = flight.mapping.numbers(flight.rows, Role.BATTERY_PERCENT)
-    known = (percent >= 0) & (percent <= 100)
-    return flight.seconds[known], percent[known]
 
 
 def sequence_gaps(flight: Flight) -> list[SequenceGap]:

@@ -12,9 +12,16 @@ import shapely
 from numpy.lib.stride_tricks import sliding_window_view
 from shapely.geometry.base import BaseGeometry
 
+from uncrew.analytics.arming import Arming
 from uncrew.analytics.columns import coordinates, group_indices
-from uncrew.analytics.fixes import is_on_earth, plausible_altitudes, plausible_positions
-from uncrew.analytics.geodesy import cut_at_antimeridian, metres_between, to_ecef
+from uncrew.analytics.fixes import (
+    altitude_jumps,
+    is_on_earth,
+    plausible_altitudes,
+    plausible_positions,
+)
+from uncrew.analytics.geodesy import cut_at_antimeridian, metres_between, to_ecef, wrap_longitude
+from uncrew.analytics.readings import Readings
 from uncrew.events.mapping import FieldMapping, Role
 
 _HEIGHT_REFERENCES = ("AGL", "TAKEOFF")
@@ -22,7 +29,17 @@ _FARTHEST_ALTITUDE_METRES = 100_000
 _GAP_INTERVALS, _GAP_SECONDS = 5, (5, 60)
 _SPEED_BASELINE_SECONDS = 0.95  # under 1, so that jitter at 1 Hz does not skip a fix
 _SPEEDS_IN_MEDIAN = 5
+_GROUND_SECONDS = 3
 _TOLERANCE_DEGREES = 4.5e-6
+
+
+@dataclass(frozen=True)
+class Place:
+    """What is not known is None. `height` is as in `Track.heights`."""
+
+    latitude: float | None = None
+    longitude: float | None = None
+    height: float | None = None
 
 
 @dataclass(frozen=True)
@@ -41,22 +58,29 @@ class Track:
     """True where the autopilot reset its position, so the step to this fix was not flown."""
     gap_threshold: float
     """More time than this without a fix is a gap."""
-    bad_fixes: int
+    arming: Arming
+    sent_positions: Readings
+    """Each (longitude, latitude) as it was sent. A doubtful one may be off the Earth, or NaN."""
+    sent_altitudes: Readings
+    """Each altitude above `reference` as it was sent."""
 
     @classmethod
     def of(cls, rows: pa.RecordBatch, seconds: np.ndarray, mapping: FieldMapping) -> Self:
         latitude, longitude = coordinates(rows, mapping)
-        on_earth = np.flatnonzero(is_on_earth(latitude, longitude))
+        is_doubtful = ~is_on_earth(latitude, longitude)
+        on_earth = np.flatnonzero(~is_doubtful)
         fixes = on_earth[np.diff(seconds[on_earth], prepend=-1) > 0]  # one for each instant
         keep, limits = plausible_positions(seconds[fixes], latitude[fixes], longitude[fixes])
+        is_doubtful[fixes[~keep]] = True
         fixes = fixes[keep]
 
         times = seconds[fixes]
         ecef = to_ecef(latitude[fixes], longitude[fixes])
         after_jump = np.zeros(len(fixes), bool)
         after_jump[1:] = ~limits.allows(metres_between(ecef[:-1], ecef[1:]), np.diff(times))
-        altitude, reference = _altitudes(rows, seconds, fixes, mapping)
-        positions = mapping.is_present(rows, Role.LATITUDE).sum()
+        altitude, reference, sent_altitudes = _altitudes(rows, seconds, fixes, mapping)
+        sent = mapping.is_present(rows, Role.LATITUDE)
+        points = np.column_stack([longitude[sent], latitude[sent]])
         return cls(
             duration=float(seconds[-1]),
             seconds=times,
@@ -66,11 +90,17 @@ class Track:
             reference=reference,
             after_jump=after_jump,
             gap_threshold=_gap_threshold(times),
-            bad_fixes=int(positions - len(on_earth) + (~keep).sum()),
+            arming=Arming.of(rows, seconds, mapping),
+            sent_positions=Readings(seconds[sent], points, is_doubtful[sent]),
+            sent_altitudes=sent_altitudes,
         )
 
     def __len__(self) -> int:
         return len(self.seconds)
+
+    @property
+    def bad_fixes(self) -> int:
+        return int(self.sent_positions.is_doubtful.sum())
 
     @cached_property
     def points(self) -> np.ndarray:
@@ -103,15 +133,43 @@ class Track:
 
     @cached_property
     def heights(self) -> np.ndarray:
-        """Metres above the first fix, unless the altitudes are heights already."""
-        is_height = self.reference in _HEIGHT_REFERENCES
-        known = self.altitude[~np.isnan(self.altitude)]
-        return self.altitude if is_height or not len(known) else self.altitude - known[0]
+        """Metres above the ground at arming, unless the altitudes are heights already."""
+        heights: np.ndarray = self.altitude - self.ground_at(self.seconds)
+        return heights
+
+    @cached_property
+    def flown_heights(self) -> np.ndarray:
+        """The heights, with NaN while disarmed, when an estimate may still be settling."""
+        armed = self.arming.is_armed(self.seconds)
+        return np.where(armed, self.heights, np.nan)
+
+    def ground_at(self, seconds: np.ndarray) -> np.ndarray:
+        """Returns the altitude that heights count from: where the drone stood when last armed."""
+        times, altitudes = self.sent_altitudes.trusted
+        if self.reference in _HEIGHT_REFERENCES or not len(times):
+            return np.zeros(len(seconds))
+        grounds = [_altitude_at_rest(times, altitudes, arm) for arm in self.arming.starts]
+        return np.asarray(np.take(grounds, self.arming.period_at(seconds)))
+
+    @cached_property
+    def second_before(self) -> np.ndarray:
+        """For each fix, the last that is a second older, or -1. A shorter step is mostly noise."""
+        return np.searchsorted(self.seconds, self.seconds - _SPEED_BASELINE_SECONDS, "right") - 1
+
+    @cached_property
+    def vertical_speeds(self) -> np.ndarray:
+        """Metres a second upwards, over the second before each fix, or NaN."""
+        since = self.second_before
+        jumps = np.append(0, np.cumsum(altitude_jumps(self.seconds, self.altitude)))[: len(self)]
+        known = (since >= 0) & (jumps[since] == jumps)
+        climbs, pauses = self.altitude - self.altitude[since], self.seconds - self.seconds[since]
+        speeds: np.ndarray = climbs / np.where(known, pauses, np.nan)
+        return speeds
 
     @cached_property
     def speeds(self) -> np.ndarray:
-        """Ground speed over the second before each fix, or NaN. A shorter step is mostly noise."""
-        since = np.searchsorted(self.seconds, self.seconds - _SPEED_BASELINE_SECONDS, "right") - 1
+        """Ground speed over the second before each fix, or NaN."""
+        since = self.second_before
         jumps = np.cumsum(self.after_jump)
         known = (since >= 0) & (jumps[since] == jumps)
         found = metres_between(self.ecef[since], self.ecef)[known]
@@ -123,6 +181,15 @@ class Track:
         speeds = np.full(len(self), np.nan)
         speeds[known] = found
         return speeds
+
+    def place_at(self, second: float) -> Place:
+        """Interpolates between fixes. After the last fix, it is the last known place."""
+        if not len(self):
+            return Place()
+        axes = (self.latitude, self.longitude, self.heights)
+        north, east, up = (float(np.interp(second, self.seconds, axis)) for axis in axes)
+        height = None if np.isnan(up) else round(up, 3)
+        return Place(round(north, 8), round(wrap_longitude(east), 8), height)
 
     def lines(self, points: np.ndarray) -> Iterator[np.ndarray]:
         """Splits points (one per fix, longitude first) at jumps and at the antimeridian."""
@@ -153,22 +220,32 @@ def _gap_threshold(seconds: np.ndarray) -> float:
     return float(np.clip(_GAP_INTERVALS * _median_interval(seconds), *_GAP_SECONDS))
 
 
+def _altitude_at_rest(seconds: np.ndarray, altitudes: np.ndarray, arm: float) -> float:
+    """Returns the median just before the arm, or else the first altitude after it."""
+    first, end = seconds.searchsorted([arm - _GROUND_SECONDS, arm], "right")
+    first = min(first, len(seconds) - 1)
+    return float(np.median(altitudes[first : max(end, first + 1)]))
+
+
 def _altitudes(
     rows: pa.RecordBatch, seconds: np.ndarray, fixes: np.ndarray, mapping: FieldMapping
-) -> tuple[np.ndarray, str | None]:
-    """Returns each fix's altitude in the commonest reference, and that reference.
+) -> tuple[np.ndarray, str | None, Readings]:
+    """Returns each fix's altitude in the commonest reference, that reference, and the readings.
 
     Altitudes are interpolated over short holes, and between events that have no position.
     """
     sent, references = mapping.numbers(rows, Role.ALTITUDE), _references(rows, mapping)
     apart = np.flatnonzero(~np.isnan(sent) & ~mapping.is_present(rows, Role.LATITUDE))
     readings = apart if len(apart) else fixes
-    known = readings[np.abs(sent[readings]) < _FARTHEST_ALTITUDE_METRES]
-    if not len(known):
-        return np.full(len(fixes), np.nan), None
     gap_threshold = _gap_threshold(seconds[readings])
-    known = known[max(group_indices(references.take(known)), key=len)]
+    readings = readings[~np.isnan(sent[readings])]
+    if len(readings):
+        readings = readings[max(group_indices(references.take(readings)), key=len)]
+    known = readings[np.abs(sent[readings]) < _FARTHEST_ALTITUDE_METRES]
     known = known[plausible_altitudes(seconds[known], sent[known], gap_threshold)]
+    as_sent = Readings(seconds[readings], sent[readings], ~np.isin(readings, known))
+    if not len(known):
+        return np.full(len(fixes), np.nan), None, as_sent
 
     at, times = seconds[fixes], seconds[known]
     # Altitudes that come apart seldom begin and end just when the fixes do.
@@ -176,7 +253,7 @@ def _altitudes(
     edges = np.concatenate([[-np.inf, times[0] - reach], times, [times[-1] + reach, np.inf]])
     hole = edges[edges.searchsorted(at)] - edges[edges.searchsorted(at, "right") - 1]
     altitude = np.where(hole <= gap_threshold, np.interp(at, times, sent[known]), np.nan)
-    return altitude, references[known[0]].as_py()
+    return altitude, references[known[0]].as_py(), as_sent
 
 
 def _references(rows: pa.RecordBatch, mapping: FieldMapping) -> pa.Array:

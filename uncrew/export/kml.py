@@ -12,6 +12,7 @@ from uncrew.analytics.fixes import is_on_earth
 from uncrew.analytics.flight import Flight, arm_cycles, flight_candidates
 from uncrew.analytics.geodesy import wrap_longitude
 from uncrew.analytics.notes import notes_of
+from uncrew.analytics.track import Track
 from uncrew.archive.layout import path_text
 from uncrew.events.mapping import FieldMapping, Role
 from uncrew.events.schema import EventSchema
@@ -57,8 +58,7 @@ def _pieces(rows: pa.RecordBatch, mapping: FieldMapping) -> Iterator[pa.RecordBa
 
 def _placemarks(flight: Flight, schema: EventSchema) -> Iterator[str]:
     track = flight.track
-    mode = None if np.isnan(track.altitude).any() else _ALTITUDE_MODES.get(track.reference or "")
-    points = np.column_stack([track.points, track.altitude]) if mode else track.points
+    points, mode = _points(track)
     lines = [_shape("LineString", line, mode) for line in track.lines(points) if len(line) > 1]
     if lines:
         begin, end = format_time(flight.start), format_time(flight.end)
@@ -77,6 +77,16 @@ def _placemarks(flight: Flight, schema: EventSchema) -> Iterator[str]:
             pin = _shape("Point", place, mode)
         text = ": ".join(filter(None, [note.origin, note.detail]))
         yield _placemark(note.event_type, text, f"<TimeStamp><when>{when}</when></TimeStamp>{pin}")
+
+
+def _points(track: Track) -> tuple[np.ndarray, str | None]:
+    """Bridges missing altitudes, unless most are missing. Also returns KML's altitude mode."""
+    known = ~np.isnan(track.altitude)
+    mode = _ALTITUDE_MODES.get(track.reference or "")
+    if not mode or known.sum() <= len(track) / 2:
+        return track.points, None
+    altitude = np.interp(track.seconds, track.seconds[known], track.altitude[known])
+    return np.column_stack([track.points, altitude]), mode
 
 
 def _placemark(name: str, description: str, rest: str) -> str:

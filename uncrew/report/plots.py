@@ -7,14 +7,12 @@ from functools import cached_property
 
 import numpy as np
 
+from uncrew.analytics.battery import battery_readings, voltage_readings
 from uncrew.analytics.flight import Flight
-from uncrew.analytics.summary import battery_readings
-from uncrew.events.mapping import Role
 from uncrew.report.svg import path_data, round_step
 
 _TIME_STEPS = (1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 21_600, 43_200)
 _MOST_TIME_TICKS = 7
-_LARGEST_VOLTAGE = 10_000
 
 
 @dataclass(frozen=True)
@@ -73,13 +71,12 @@ class Plot:
 
 def plots_of(flight: Flight) -> list[Plot]:
     track, duration = flight.track, flight.track.duration or 1
-    datum = {"AGL": "ground", "TAKEOFF": "take-off"}.get(track.reference or "", "first fix")
+    datum = {"AGL": "ground", "TAKEOFF": "take-off"}.get(track.reference or "", "ground at arming")
     height_title = f"Height above {datum}"
-    battery = Plot("battery", "Battery", "%", duration, *battery_readings(flight))
-    volts = flight.mapping.numbers(flight.rows, Role.BATTERY_VOLTAGE)
-    known = (volts > 0) & (volts < _LARGEST_VOLTAGE)
-    if battery.is_empty and known.any():
-        battery = Plot("battery", "Battery", "V", duration, flight.seconds[known], volts[known])
+    battery = Plot("battery", "Battery", "%", duration, *battery_readings(flight).trusted)
+    volts = Plot("battery", "Battery", "V", duration, *voltage_readings(flight).trusted)
+    if battery.is_empty and not volts.is_empty:
+        battery = volts
     return [
         Plot("height", height_title, "m", duration, track.seconds, track.heights, track.gaps),
         Plot("speed", "Ground speed", "m/s", duration, track.seconds, track.speeds, track.gaps),

@@ -1,0 +1,24 @@
+"""A sensor's readings, of which some are not believed."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Readings:
+    """Doubtful readings stay out of every figure, and are kept to be shown and counted."""
+
+    seconds: np.ndarray
+    values: np.ndarray
+    is_doubtful: np.ndarray
+
+    @property
+    def trusted(self) -> tuple[np.ndarray, np.ndarray]:
+        """Their seconds and values."""
+        return self.seconds[~self.is_doubtful], self.values[~self.is_doubtful]
+
+    @property
+    def doubtful(self) -> tuple[np.ndarray, np.ndarray]:
+        """Their seconds and values."""
+        return self.seconds[self.is_doubtful], self.values[self.is_doubtful]
