@@ -31,7 +31,7 @@ def parameters(function):
 def test_the_python_interface():
     assert uncrew.__all__ == ["FlightLogPublisher", "UncrewError", "read"]
     assert parameters(uncrew.read) == [
-        *("archive", "flight", "uav", "start", "end", "columns", "recent")
+        *("archive", "flight", "flight_key", "uav", "start", "end", "columns", "recent")
     ]
     assert parameters(uncrew.FlightLogPublisher) == [
         *("project", "shared_topic", "drone_topics", "retention", "max_delay", "timeout")

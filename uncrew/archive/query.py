@@ -15,6 +15,8 @@ from more_itertools import flatten, map_reduce
 
 from uncrew.archive import meta
 from uncrew.archive.archive import Archive, index_advice
+from uncrew.archive.columns import choose_columns, select
+from uncrew.archive.flight_keys import daily_flight
 from uncrew.archive.index_entries import MISSIONS
 from uncrew.archive.layout import NO_FLIGHT, Tree, WindowFile
 from uncrew.archive.missions.lookup import FleetMissions
@@ -43,11 +45,18 @@ class Query:
     start: int | None = None
     end: int | None = None
 
+    def of_flight(self, uav: str, flight: str | None, first: int, last: int) -> "Query":
+        """Narrows this query's time to a flight with those first and last events."""
+        start = first if self.start is None else max(first, self.start)
+        end = last + 1 if self.end is None else min(last + 1, self.end)
+        return Query(flight or NIL_FLIGHT, uav, start, end)
+
 
 def read(
     archive: str | os.PathLike[str],
     *,
     flight: str | None = None,
+    flight_key: str | None = None,
     uav: str | None = None,
     start: datetime | date | str | None = None,
     end: datetime | date | str | None = None,
@@ -59,28 +68,41 @@ def read(
     Args:
         archive: A folder, or `gs://bucket/prefix`.
         flight: Only this flight's events.
+        flight_key: Only the events of the flight that has this key in the daily tables.
         uav: Only this drone's events.
         start: Only events at or after this time, which is UTC where it has no zone.
         end: Only events before this time.
-        columns: Only these columns, in this order.
+        columns: Only these columns, in this order, such as `altitude` or `battery.percent`.
         recent: Also the events that wait in the journal for their window to close.
 
     Raises:
         UncrewError: The archive, flight, drone or a column does not exist, or a file is damaged.
     """
+    if not all(isinstance(name, str | None) for name in (flight, flight_key, uav)):
+        raise UsageError("flight, flight_key and uav are text, such as '007'")
+    if flight is not None and flight_key is not None:
+        raise UsageError("give flight or flight_key, not both")
+    query = Query(flight, uav, _instant(start), _instant(end))
     opened = Archive.open(os.fspath(archive), recent=recent)
     everything = opened.schema.row_schema
-    names = everything.names if columns is None else list(columns)
-    if isinstance(columns, str) or (unknown := [n for n in names if n not in everything.names]):
-        wrong = (
-            "columns must be a list" if isinstance(columns, str) else f"no column {unknown[0]!r}"
-        )
-        raise UsageError(f"{wrong}; the columns are {', '.join(everything.names)}")
-    if not all(isinstance(name, str | None) for name in (flight, uav)):
-        raise UsageError("flight and uav are text, such as '007'")
-    found = scan(opened, Query(flight, uav, _instant(start), _instant(end)))
-    schema = pa.schema([everything.field(name) for name in names])
-    return pa.Table.from_batches([rows.select(names) for rows in found], schema)
+    chosen = everything if columns is None else choose_columns(everything, columns)
+    if flight_key is not None:
+        if not (found := daily_query(opened, flight_key, query)):
+            raise NotFoundError(
+                f"no flight has key {flight_key!r} in the daily tables of {opened.store.url}; run "
+                "`uncrew daily`, or give the flight's uav, start and end"
+            )
+        query = found
+    return pa.Table.from_batches([select(rows, chosen) for rows in scan(opened, query)], chosen)
+
+
+def daily_query(archive: Archive, key: str, within: Query) -> Query | None:
+    """Returns the query for a flight's events `within`, if the daily tables have its key."""
+    row = daily_flight(archive.store, key)
+    if not row or within.uav not in (None, row["uav_id"]):
+        return None
+    last = to_nanos(row["end_time"]) + 999  # the table's times stop at the microsecond
+    return within.of_flight(row["uav_id"], row["flight_id"], to_nanos(row["start_time"]), last)
 
 
 def scan(archive: Archive, query: Query) -> Iterator[pa.RecordBatch]:

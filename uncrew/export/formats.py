@@ -1,13 +1,17 @@
 """The formats of `uncrew read`. Each is written a batch at a time, in constant memory."""
 
+from base64 import b64encode
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from datetime import datetime
 from typing import BinaryIO
 
+import orjson
 import pyarrow as pa
 
 from uncrew.analytics.columns import coordinates
 from uncrew.analytics.fixes import is_on_earth
+from uncrew.archive.columns import select
 from uncrew.events.buffers import joined_bytes
 from uncrew.events.json_writing import to_lines
 from uncrew.events.mapping import Role
@@ -15,34 +19,60 @@ from uncrew.events.restoring import to_payloads
 from uncrew.events.schema import EventSchema
 from uncrew.export.csv import write_csv
 from uncrew.export.kml import write_kml
-from uncrew.export.parquet import event_writer
+from uncrew.export.mcap import write_mcap
+from uncrew.export.parquet import RowGroupWriter, event_writer
+from uncrew.times import format_time, to_nanos
 
 Batches = Iterable[pa.RecordBatch]
 
 
 @dataclass(frozen=True)
 class Format:
+    """`write_columns` writes only the chosen ones. A format of whole events has none."""
+
     write: Callable[[Batches, EventSchema, BinaryIO], None]
+    write_columns: Callable[[Batches, EventSchema, BinaryIO, pa.Schema], None] | None = None
     is_binary: bool = False
     roles: tuple[Role, ...] = ()
 
 
-def _jsonl(batches: Batches, schema: EventSchema, out: BinaryIO) -> None:
+def _jsonl(
+    batches: Batches, schema: EventSchema, out: BinaryIO, columns: pa.Schema | None = None
+) -> None:
     for rows in batches:
-        out.write(joined_bytes(to_lines(rows, schema)))
+        out.write(joined_bytes(_lines(rows, schema, columns)))
 
 
-def _csv(batches: Batches, schema: EventSchema, out: BinaryIO) -> None:
-    write_csv(batches, schema.row_schema, out)
+def _lines(rows: pa.RecordBatch, schema: EventSchema, columns: pa.Schema | None) -> pa.Array:
+    if columns is None:
+        return to_lines(rows, schema)
+    options = orjson.OPT_PASSTHROUGH_DATETIME | orjson.OPT_APPEND_NEWLINE
+    lines = (orjson.dumps(row, _as_text, options) for row in select(rows, columns).to_pylist())
+    return pa.array(lines, pa.large_string())
 
 
-def _parquet(batches: Batches, schema: EventSchema, out: BinaryIO) -> None:
-    file = event_writer(
-        sink := _DetachableSink(out), schema, schema.row_schema, sorted_by=("time",)
-    )
+def _as_text(value: datetime | bytes) -> str:
+    return b64encode(value).decode() if isinstance(value, bytes) else format_time(to_nanos(value))
+
+
+def _csv(
+    batches: Batches, schema: EventSchema, out: BinaryIO, columns: pa.Schema | None = None
+) -> None:
+    columns = columns or schema.row_schema
+    write_csv((select(rows, columns) for rows in batches), columns, out)
+
+
+def _parquet(
+    batches: Batches, schema: EventSchema, out: BinaryIO, columns: pa.Schema | None = None
+) -> None:
+    sink = _DetachableSink(out)
+    if columns is None:
+        file = event_writer(sink, schema, schema.row_schema, sorted_by=("time",))
+    else:
+        file = RowGroupWriter(sink, columns)
     try:
         for rows in batches:
-            file.add(rows)
+            file.add(select(rows, columns) if columns else rows)
         file.close()
     finally:
         sink.out = None
@@ -53,14 +83,16 @@ def _protobuf(batches: Batches, schema: EventSchema, out: BinaryIO) -> None:
         out.writelines(_varint(len(payload)) + payload for payload in to_payloads(rows, schema))
 
 
-def _geojson(batches: Batches, schema: EventSchema, out: BinaryIO) -> None:
+def _geojson(
+    batches: Batches, schema: EventSchema, out: BinaryIO, columns: pa.Schema | None = None
+) -> None:
     """A feature for each event. Points are 2D, since GeoJSON heights must be ellipsoidal."""
     out.write(b'{"type":"FeatureCollection","features":[')
     comma = ""
     for rows in batches:
         latitude, longitude = coordinates(rows, schema.mapping)
         places = zip(longitude.tolist(), latitude.tolist(), strict=True)
-        lines = to_lines(rows, schema).to_pylist()
+        lines = _lines(rows, schema, columns).to_pylist()
         for line, place, known in zip(lines, places, is_on_earth(latitude, longitude), strict=True):
             shape = f'{{"type":"Point","coordinates":{list(place)}}}' if known else "null"
             feature = f'{{"type":"Feature","geometry":{shape},"properties":{line[:-1]}}}'
@@ -87,10 +119,11 @@ class _DetachableSink:
 
 
 FORMATS = {
-    "jsonl": Format(_jsonl),
-    "csv": Format(_csv),
-    "parquet": Format(_parquet, is_binary=True),
-    "geojson": Format(_geojson, roles=(Role.LATITUDE, Role.LONGITUDE)),
+    "jsonl": Format(_jsonl, _jsonl),
+    "csv": Format(_csv, _csv),
+    "parquet": Format(_parquet, _parquet, is_binary=True),
+    "geojson": Format(_geojson, _geojson, roles=(Role.LATITUDE, Role.LONGITUDE)),
     "kml": Format(write_kml, roles=(Role.LATITUDE, Role.LONGITUDE, Role.ALTITUDE)),
     "protobuf": Format(_protobuf, is_binary=True),
+    "mcap": Format(write_mcap, is_binary=True, roles=(Role.LATITUDE, Role.LONGITUDE)),
 }

@@ -54,6 +54,16 @@ def test_both_trees_give_the_same_table(tmp_path):
     ]
 
 
+def test_a_member_of_a_struct_is_a_column(tmp_path):
+    sent = [event(1, battery={"percent": 50}), event(2, goto_request={"target": {"altitude": 9}})]
+    store(tmp_path, map(message, sent))
+    table = uncrew.read(tmp_path, columns=["battery.percent", "goto_request.target.altitude"])
+    assert table.to_pydict() == {
+        "battery.percent": [50, None],
+        "goto_request.target.altitude": [None, 9],
+    }
+
+
 def test_reading_a_flight_touches_only_its_files(tmp_path, monkeypatch):
     fill(tmp_path)
     touched = []
@@ -84,6 +94,10 @@ def test_a_tree_that_was_copied_alone_can_be_read(tmp_path):
         ({"uav": "aa"}, "no drone 'aa' in .*; did you mean 'a'"),
         ({"uav": 7}, "are text"),
         ({"columns": ["height"]}, "no column 'height'; the columns are time, "),
+        ({"columns": ["battery.pct"]}, "no column 'battery.pct'; the columns are battery.percent"),
+        ({"columns": ["time.year"]}, "time can only be read whole"),
+        ({"columns": "time"}, "columns must be a list"),
+        ({"flight": "f1", "flight_key": "k"}, "not both"),
         ({"start": "yesterday"}, "'yesterday' is not a time"),
     ],
 )

@@ -129,5 +129,5 @@ def test_a_custom_schema_is_exported_with_its_own_columns(tmp_path):
     store(tmp_path, custom_messages(schema), schema=schema)
     row = cells(export(tmp_path, "csv"))[0]
     assert (row["winch.labels"], row["winch.photos"]) == ('["=a","b"]', '["/w=="]')
-    for name in FORMATS:
+    for name in FORMATS.keys() - {"mcap"}:  # which is compressed
         assert b"=a" in export(tmp_path, name)
