@@ -20,15 +20,19 @@ def main(argv: list[str]) -> int:
     parser.flag("geojson", "print a GeoJSON FeatureCollection, with every field")
     options = parser.read(_with_place_attached(argv))
     parser.check()
-    warnings = doubts(options.table, time.time_ns() if options.time is None else options.time)
+    moment = time.time_ns() if options.time is None else options.time
+    warnings = doubts(options.table, moment)
     if options.time is None and is_behind(options.table):
         warnings.append(
             "the mirror has stored changes that it has not merged yet, so they are left out"
         )
     airspaces = list(find_airspaces(options.table, time=options.time, at=options.at))
-    print(as_geojson(airspaces) if options.geojson else as_table(airspaces), flush=True)
+    show = as_geojson if options.geojson else as_table
+    print(show(airspaces, moment), flush=True)
     unplaced = sum(airspace.geometry is None for airspace in airspaces)
-    print(f"airspaces {len(airspaces):,}, place unknown {unplaced:,}", file=sys.stderr)
+    inactive = sum(airspace.active_times.at(moment) == "no" for airspace in airspaces)
+    counts = f"airspaces {len(airspaces):,}, place unknown {unplaced:,}, not in force {inactive:,}"
+    print(counts, file=sys.stderr)
     for warning in warnings:
         print(f"warning: {warning}", file=sys.stderr)
     return 0

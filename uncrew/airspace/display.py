@@ -16,21 +16,22 @@ from uncrew.text import printable
 from uncrew.times import format_time
 
 _HEADINGS = ("UUID", "USAGE", "KIND", "FLOOR", "CEILING", "SCHEDULE", "NAME", "PROBLEMS")
+_MARKS = {"yes": "in force: ", "no": "NOT IN FORCE: ", "unknown": ""}
 _LONGEST_TEXT, _LONGEST_ID = 40, 120  # one long cell would widen every row
 
 
-def as_table(airspaces: Iterable[Airspace]) -> str:
-    rows = [list(map(printable, _cells(airspace))) for airspace in airspaces]
+def as_table(airspaces: Iterable[Airspace], time: int) -> str:
+    rows = [list(map(printable, _cells(airspace, time))) for airspace in airspaces]
     return tabulate(rows, _HEADINGS, "plain", disable_numparse=True, preserve_whitespace=True)
 
 
-def as_geojson(airspaces: Iterable[Airspace]) -> str:
+def as_geojson(airspaces: Iterable[Airspace], time: int) -> str:
     """Returns a FeatureCollection, a feature a line. An unknown place is a null geometry."""
-    features = (json.dumps(_feature(airspace), separators=(",", ":")) for airspace in airspaces)
+    features = (json.dumps(_feature(one, time), separators=(",", ":")) for one in airspaces)
     return '{"type":"FeatureCollection","features":[\n' + ",\n".join(features) + "\n]}"
 
 
-def _cells(airspace: Airspace) -> tuple[str, ...]:
+def _cells(airspace: Airspace, time: int) -> tuple[str, ...]:
     unplaced = ["PLACE UNKNOWN"] if airspace.geometry is None else []
     return (
         _shortened(airspace.uuid, _LONGEST_ID),
@@ -38,10 +39,16 @@ def _cells(airspace: Airspace) -> tuple[str, ...]:
         _shortened(airspace.kind or "unknown", _LONGEST_ID),
         _height(airspace.floor),
         _height(airspace.ceiling),
-        "always" if airspace.schedule is None else _shortened(airspace.schedule),
+        _schedule(airspace, time),
         _shortened(airspace.name or "-"),
         "; ".join([*unplaced, *airspace.problems]),
     )
+
+
+def _schedule(airspace: Airspace, time: int) -> str:
+    if airspace.schedule is None:
+        return "always"
+    return _MARKS[airspace.active_times.at(time)] + _shortened(airspace.schedule)
 
 
 def _height(altitude: Altitude) -> str:
@@ -57,7 +64,7 @@ def _shortened(value: object, longest: int = _LONGEST_TEXT) -> str:
     return text if len(text) <= longest else f"{text[: longest - 3]}..."
 
 
-def _feature(airspace: Airspace) -> dict[str, Any]:
+def _feature(airspace: Airspace, time: int) -> dict[str, Any]:
     shape = airspace.geometry
     return {
         "type": "Feature",
@@ -70,6 +77,7 @@ def _feature(airspace: Airspace) -> dict[str, Any]:
             "kind": airspace.kind,
             "metadata": airspace.metadata,
             "schedule": airspace.schedule,
+            "active": airspace.active_times.at(time),
             "floor": _limit(airspace.floor),
             "ceiling": _limit(airspace.ceiling),
             "commit_version": airspace.commit_version,

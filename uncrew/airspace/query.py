@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
+from functools import cached_property
 from typing import Any
 
 import shapely
@@ -29,6 +30,7 @@ from uncrew.airspace.mirror.sql import (
     restarted_query,
 )
 from uncrew.airspace.mirror.store import open_mirror
+from uncrew.airspace.schedule import ActiveTimes
 from uncrew.schemas.bigquery import CHANGES, HISTORY_SUFFIX, LIVE, STATUS
 from uncrew.times import NANOS_PER_SECOND, format_time, to_datetime, to_nanos
 
@@ -67,6 +69,10 @@ class Airspace:
     def name(self) -> str | None:
         names = map((self.metadata or {}).get, ("name", "title", "airport_name"))
         return next((name for name in names if name and isinstance(name, str)), None)
+
+    @cached_property
+    def active_times(self) -> ActiveTimes:
+        return ActiveTimes(self.schedule, self.geometry)
 
 
 def usage_rank(usage: str | None) -> int:

@@ -1,7 +1,6 @@
 """Unless a test says otherwise, the drone flies 1 km east in 100 s, at 500 m MSL."""
 
 import math
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -21,44 +20,22 @@ from tests.support.analytics import (
     place,
     since_nine,
 )
+from tests.support.crossings import (
+    EVERYWHERE,
+    GROUND,
+    UNLIMITED,
+    airspace,
+    crossings,
+    limit,
+    visits,
+)
 from tests.support.events import NINE
 from uncrew.airspace.changes.altitude import Altitude
-from uncrew.airspace.query import Airspace, read_history
+from uncrew.airspace.query import read_history
 from uncrew.analytics.crossings.airspace_index import AirspaceIndex
 from uncrew.analytics.crossings.crossing import crossings_of
 
 PLAIN = eastwards(range(101))
-EVERYWHERE = box(-50_000, 50_000, -50_000, 50_000)
-
-
-def limit(meters, ref):
-    return Altitude(str(meters), "m", ref, meters)
-
-
-GROUND, UNLIMITED = limit(0, "AGL"), limit(math.inf, "MSL")
-
-
-def airspace(wkt=EVERYWHERE, **fields):
-    unused = ("usage", "ruleset", "kind", "metadata", "schedule", "commit_nanos", "extra")
-    plain = Airspace(
-        **dict.fromkeys(unused),
-        uuid="x",
-        floor=GROUND,
-        ceiling=limit(1000, "MSL"),
-        wkt=wkt,
-        geometry=shapely.from_wkt(wkt),
-        commit_version=1,
-        problems=(),
-        valid_from=0,
-        valid_to=None,
-    )
-    return replace(plain, **fields)
-
-
-def visits(events, *airspaces):
-    found = crossings_of(flight(events), AirspaceIndex(airspaces))
-    assert all((one.certainty == "certain") == (one.reason is None) for one in found)
-    return [(since_nine(one.entry_time), since_nine(one.exit_time), one.reason) for one in found]
 
 
 def test_entry_and_exit_lie_between_fixes():
@@ -123,13 +100,49 @@ def test_height_decides_only_where_it_can(altitude, reference, floor, ceiling, r
     ("schedule", "reason"),
     [("Continuous.", None), ("Continuous by NOTAM", "schedule"), ({"days": [1]}, "schedule")],
 )
-def test_only_a_schedule_that_says_always_is_read(schedule, reason):
+def test_a_schedule_that_cannot_be_read_leaves_it_possible(schedule, reason):
     assert visits(PLAIN, airspace(schedule=schedule)) == [(0, 100, reason)]
 
 
 def test_every_reason_is_given():
     vague = airspace(schedule="By NOTAM", ceiling=limit(120, "AGL"))
     assert visits(PLAIN, vague) == [(0, 100, "schedule,altitude_reference")]
+
+
+def test_inside_and_active_are_told_apart():
+    found = crossings(GAPPED, airspace(box(105, 905), schedule="By NOTAM"))
+    assert [(one.certainty, one.inside, one.active) for one in found] == [
+        ("possible", "certain", "unknown"),
+        ("possible", "possible", "unknown"),
+        ("possible", "certain", "unknown"),
+    ]
+    (found,) = crossings(PLAIN, airspace(ceiling=limit(120, "AGL")))
+    assert (found.certainty, found.inside, found.active) == ("possible", "possible", "yes")
+
+
+def test_a_schedule_begins_and_ends_a_crossing():
+    morning = {"start": "2026-05-11T09:00:10.5Z", "end": "2026-05-11T11:00:40+02:00"}
+    assert visits(PLAIN, airspace(schedule=[morning])) == [(10.5, 40, None)]
+    assert visits(PLAIN, airspace(schedule=[{"end": "2026-05-11T09:00:00Z"}])) == []
+    assert visits(PLAIN, airspace(schedule=[morning, "other times by NOTAM"])) == [
+        (0, 10.5, "schedule"),
+        (10.5, 40, None),
+        (40, 100, "schedule"),
+    ]
+
+
+def test_crossings_rank_by_importance():
+    ranked = [
+        airspace(uuid="f", usage="prohibited", schedule="By NOTAM"),
+        airspace(uuid="e", usage="restricted"),
+        airspace(uuid="d", usage="restricted", schedule="By NOTAM"),
+        airspace(uuid="c", usage="restricted", ceiling=limit(120, "AGL")),
+        airspace(uuid="b", usage=None),
+        airspace(uuid="a", usage="warning"),
+        airspace(uuid="0", usage="prohibited", floor=limit(400, "AGL")),
+    ]
+    found = sorted(crossings([arm(0), *PLAIN], *ranked), key=lambda one: one.rank)
+    assert [one.uuid for one in found] == [one.uuid for one in ranked]
 
 
 def test_an_airspace_of_unknown_place_may_be_anywhere_within_its_heights():
@@ -171,6 +184,13 @@ def test_a_disarmed_drone_stays_where_it_is():
 def test_flying_on_after_the_last_fix_is_a_gap():
     assert visits([*PLAIN, disarm(160)], airspace(box(2500, 2600))) == [(100, 160, "gap")]
     assert visits([arm(-60), *PLAIN], airspace(box(-1600, -1500))) == [(-60, 0, "gap")]
+
+
+def test_a_mission_that_is_sent_early_or_closed_late_crosses_nothing_meanwhile():
+    events = [at(-1500), arm(-0.2), *PLAIN, disarm(102), at(900)]
+    assert visits(events, airspace(), airspace(box(-9, -1))) == [(0, 100, None)]
+    events = [at(-1500), arm(-20), *PLAIN, disarm(130), at(900)]
+    assert visits(events, airspace()) == [(-20, 130, None)]
 
 
 def test_a_flight_without_a_position_could_have_been_in_any_airspace():

@@ -10,7 +10,8 @@ from shapely.geometry.base import BaseGeometry
 
 from uncrew.airspace.mirror.sql import CARRIED_OVER
 from uncrew.airspace.query import Airspace, read_history
-from uncrew.analytics.crossings.uncertainty import Uncertainty, schedule_uncertainty
+from uncrew.analytics.crossings.terrain import Terrain
+from uncrew.analytics.crossings.uncertainty import Uncertainty
 from uncrew.analytics.days import DAY
 from uncrew.analytics.geodesy import buffer_metres, copy_to_offsets, longitude_offsets
 
@@ -32,7 +33,10 @@ class AirspaceArea:
 
 
 class AirspaceIndex:
-    def __init__(self, airspaces: Iterable[Airspace]) -> None:
+    """Also holds the terrain, if there is one, from which their AGL limits count."""
+
+    def __init__(self, airspaces: Iterable[Airspace], terrain: Terrain | None = None) -> None:
+        self.terrain = terrain
         self._areas = [area for airspace in airspaces for area in _areas_of(airspace)]
         self._without_shape = {n for n, area in enumerate(self._areas) if area.shape is None}
         self._tree = shapely.STRtree(np.array([area.shape for area in self._areas], object))
@@ -64,21 +68,23 @@ class AirspaceIndex:
 class AirspaceIndexCache:
     """Reads an extra week of the mirror on each side, so that nearby days share one query."""
 
-    def __init__(self, table: str) -> None:
+    def __init__(self, table: str, terrain: str | None = None) -> None:
         self._table = table
+        self._terrain = Terrain(terrain) if terrain else None
         self._span = range(0)
         self._index = AirspaceIndex([])
 
     def during(self, start: int, end: int) -> AirspaceIndex:
         if start not in self._span or end not in self._span:
             span = range(start - _READ_MARGIN, end + _READ_MARGIN)
-            self._index = AirspaceIndex(read_history(self._table, span.start, span.stop))
+            airspaces = read_history(self._table, span.start, span.stop)
+            self._index = AirspaceIndex(airspaces, self._terrain)
             self._span = span
         return self._index
 
 
 def _areas_of(airspace: Airspace) -> Iterator[AirspaceArea]:
-    shape, uncertainty = airspace.geometry, schedule_uncertainty(airspace)
+    shape, uncertainty = airspace.geometry, Uncertainty(0)
     if shape is None or CARRIED_OVER in airspace.problems:
         uncertainty |= Uncertainty.PLACE_UNKNOWN
     if shape is None:

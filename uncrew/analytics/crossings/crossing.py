@@ -4,19 +4,19 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
 from uncrew.airspace.query import usage_rank
 from uncrew.analytics.crossings.airspace_index import AirspaceArea, AirspaceIndex
+from uncrew.analytics.crossings.ground import Ground
+from uncrew.analytics.crossings.hours import Hours
+from uncrew.analytics.crossings.limits import Limits
 from uncrew.analytics.crossings.position_bounds import PositionBounds
-from uncrew.analytics.crossings.uncertainty import (
-    Uncertainty,
-    deciding_altitudes,
-    height_uncertainty,
-)
+from uncrew.analytics.crossings.uncertainty import Uncertainty
 from uncrew.analytics.flight import Flight
-from uncrew.times import NANOS_PER_SECOND, to_datetime
+from uncrew.times import to_datetime
 
 
 @dataclass(frozen=True)
@@ -52,59 +52,73 @@ class Crossing:
         )
 
 
+class _Visit(NamedTuple):
+    """`entered` and `left` are seconds since the flight's start."""
+
+    entered: float
+    left: float
+    uncertainty: Uncertainty
+    is_likely: bool = True
+
+
 def crossings_of(flight: Flight, airspaces: AirspaceIndex) -> list[Crossing]:
-    """Returns the crossings by entry time. A new certainty or airspace version begins a new one."""
+    """Returns the crossings by entry time. A new `inside`, `active` or version begins a new one."""
     if not len(flight.track):
-        anywhere = _crossing(flight, None, 0, flight.track.duration, Uncertainty.NO_POSITION)
+        anywhere = _crossing(
+            flight, None, _Visit(0, flight.track.duration, Uncertainty.NO_POSITION)
+        )
         return [anywhere] if airspaces.any_in_force(flight.start, flight.end) else []
-    bounds = PositionBounds(flight)
+    bounds = PositionBounds(flight.track)
+    ground = Ground(flight, bounds, airspaces.terrain)
+    start, end = map(flight.time_at, bounds.span)
     found = [
-        _crossing(flight, area, *visit)
-        for area in airspaces.near(bounds.extent, flight.start, flight.end)
-        for visit in _visits(flight, bounds, area)
+        _crossing(flight, area, visit)
+        for area in airspaces.near(bounds.extent, start, end)
+        for visit in _visits(flight, bounds, ground, area)
     ]
     return sorted(found, key=lambda one: (one.entry_time, one.uuid, one.exit_time))
 
 
 def _visits(
-    flight: Flight, bounds: PositionBounds, area: AirspaceArea
-) -> Iterator[tuple[float, float, Uncertainty]]:
-    """Yields the entry second, the exit second and the uncertainty of each stay in the area.
-
-    It finds every instant at which the verdict can change, then tests those instants and the
-    midpoints between them.
-    """
+    flight: Flight, bounds: PositionBounds, ground: Ground, area: AirspaceArea
+) -> Iterator[_Visit]:
+    """Finds each instant at which the verdict can change, and tests those and the midpoints."""
     airspace, track = area.airspace, bounds.track
+    limits, hours = Limits(airspace, track, ground), Hours(airspace, flight)
     # A shape that covers the whole flight needs no horizontal test.
     shape = None if area.shape is None or area.shape.covers(bounds.extent) else area.shape
-    until = flight.end if airspace.valid_to is None else min(airspace.valid_to, flight.end)
-    span = np.array([max(airspace.valid_from, flight.start), until]) - flight.start
-    changes = [
-        track.leg_bounds,
-        *map(bounds.times_at_altitude, deciding_altitudes(airspace, track.reference)),
-    ]
+    changes = [track.leg_bounds, hours.changes]
+    changes += map(bounds.times_at_altitude, limits.deciding_altitudes())
     if shape is not None:
         changes.append(bounds.times_at_edge(shape))
-    instants = np.unique(np.concatenate(changes).clip(*span / NANOS_PER_SECOND))
+    instants = np.unique(np.concatenate(changes).clip(*hours.version).clip(*bounds.span))
     moments = np.repeat(instants, 2)[:-1]
     moments[1::2] += np.diff(instants) / 2
 
-    low, high = bounds.altitudes(moments)
-    flags = height_uncertainty(airspace, low, high, track.reference) | area.uncertainty
+    # The last instant belongs to the leg that it ends.
+    legs = track.seconds.searchsorted(np.minimum(moments, moments[-2:][0]), "right")
+    flags = limits.uncertainty(*bounds.altitudes(moments), legs)
+    flags |= hours.uncertainty(moments) | area.uncertainty
     if shape is not None:
         flags |= bounds.horizontal_uncertainty(shape, moments)
-    is_unplaced, is_untimed = flags & ~Uncertainty.SCHEDULE > 0, flags & Uncertainty.SCHEDULE > 0
-    verdicts = np.where(flags & Uncertainty.OUTSIDE, -1, 2 * is_unplaced + is_untimed)
-    for first, end in pairwise([0, *np.flatnonzero(np.diff(verdicts)) + 1, len(moments)]):
+    for first, end, uncertainty in _stretches(flags):
+        is_open = Uncertainty.ALTITUDE_REFERENCE in uncertainty
+        is_unlikely = is_open and ground.puts_outside(airspace, moments[first:end])
+        yield _Visit(instants[first // 2], instants[end // 2], uncertainty, not is_unlikely)
+
+
+def _stretches(flags: np.ndarray) -> Iterator[tuple[int, int, Uncertainty]]:
+    """Yields each run that is not outside and has one `inside` and `active`, with its flags."""
+    is_possible, is_unknown = flags & ~Uncertainty.SCHEDULE > 0, flags & Uncertainty.SCHEDULE > 0
+    verdicts = np.where(flags & Uncertainty.OUTSIDE, -1, 2 * is_possible + is_unknown)
+    for first, end in pairwise([0, *np.flatnonzero(np.diff(verdicts)) + 1, len(flags)]):
         if verdicts[first] >= 0:
-            uncertainty = Uncertainty(int(np.bitwise_or.reduce(flags[first:end])))
-            yield instants[first // 2], instants[end // 2], uncertainty
+            yield first, end, Uncertainty(int(np.bitwise_or.reduce(flags[first:end])))
 
 
-def _crossing(
-    flight: Flight, area: AirspaceArea | None, entered: float, left: float, uncertainty: Uncertainty
-) -> Crossing:
-    entry_time, exit_time = to_datetime(flight.time_at(entered)), to_datetime(flight.time_at(left))
+def _crossing(flight: Flight, area: AirspaceArea | None, visit: _Visit) -> Crossing:
+    entry_time, exit_time = (to_datetime(flight.time_at(s)) for s in (visit.entered, visit.left))
+    uncertainty = visit.uncertainty
     return Crossing(
         flight_key=flight.key,
         uav_id=flight.uav_id,
@@ -121,5 +135,5 @@ def _crossing(
         reason=",".join(str(one.name).lower() for one in uncertainty) or None,
         inside="possible" if uncertainty & ~Uncertainty.SCHEDULE else "certain",
         active="unknown" if area is None or Uncertainty.SCHEDULE in uncertainty else "yes",
-        likely=True,
+        likely=visit.is_likely,
     )

@@ -7,10 +7,8 @@ import shapely
 from shapely.geometry.base import BaseGeometry
 
 from uncrew.analytics.crossings.uncertainty import Uncertainty
-from uncrew.analytics.flight import Flight
 from uncrew.analytics.geodesy import reachable_area
-from uncrew.analytics.track import highest
-from uncrew.events.mapping import Role
+from uncrew.analytics.track import Track, highest
 
 # In a gap, a drone is assumed to manage 1.5 times its top speed, and at least this, in m/s.
 _LEAST_ASSUMED_SPEED = 30
@@ -21,22 +19,43 @@ _EXTENT_MARGIN_DEGREES = 1e-7
 class PositionBounds:
     """Assumes straight legs between fixes, except on untracked ones (gaps and position jumps).
 
-    On those the drone may be anywhere that it could reach. The flight must have a fix.
+    On those the drone may be anywhere that it could reach. The track must have a fix.
     """
 
-    def __init__(self, flight: Flight) -> None:
-        self.track = track = flight.track
+    def __init__(self, track: Track) -> None:
+        self.track = track
         self._is_untracked = track.is_gap | np.append(track.after_jump, False)
         self._untracked = np.flatnonzero(self._is_untracked)
         self._reachable = np.empty(len(self._untracked), object)
         self._altitude_ranges = np.empty((len(self._untracked), 2))
         if len(self._untracked):
-            self._bound_untracked_legs(flight)
+            self._bound_untracked_legs()
         corners = np.concatenate([track.points, shapely.get_coordinates(self._reachable)])
         self.extent: BaseGeometry = shapely.box(
             *corners.min(axis=0) - _EXTENT_MARGIN_DEGREES,
             *corners.max(axis=0) + _EXTENT_MARGIN_DEGREES,
         )
+
+    @cached_property
+    def span(self) -> tuple[float, float]:
+        """The flight's time, without a gap at either end that the drone spent disarmed."""
+        track, arming = self.track, self.track.arming
+        first, last = track.seconds[[0, -1]]
+        start, end = 0, track.duration
+        if track.is_gap[0]:
+            start = arming.starts[0] if first - arming.starts[0] > track.gap_threshold else first
+        if track.is_gap[-1]:
+            end = (
+                min(end, arming.ends[-1]) if arming.ends[-1] - last > track.gap_threshold else last
+            )
+        return start, end
+
+    def leg_boxes(self) -> np.ndarray:
+        """Returns the west, south, east and north of where the drone may be on each leg."""
+        ends = np.pad(self.track.points, [(1, 1), (0, 0)], mode="edge")
+        boxes = np.hstack([np.minimum(ends[:-1], ends[1:]), np.maximum(ends[:-1], ends[1:])])
+        boxes[self._untracked] = shapely.bounds(self._reachable)
+        return boxes
 
     def times_at_edge(self, area: BaseGeometry) -> np.ndarray:
         """Returns when the straight legs meet the area's boundary."""
@@ -50,10 +69,12 @@ class PositionBounds:
         whole = np.linalg.norm(points[first + 1] - points[first], axis=1)
         return self._times(first, np.linalg.norm(met - points[first], axis=1) / whole)
 
-    def times_at_altitude(self, metres: float) -> np.ndarray:
-        above = self.track.altitude - metres
-        first = np.flatnonzero((above[:-1] * above[1:] < 0) & ~self._is_untracked[1:-1])
-        return self._times(first, above[first] / (above[first] - above[first + 1]))
+    def times_at_altitude(self, metres: np.ndarray) -> np.ndarray:
+        """Takes an altitude for each leg, and returns when the straight legs pass theirs."""
+        altitude = self.track.altitude
+        before, after = altitude[:-1] - metres[1:-1], altitude[1:] - metres[1:-1]
+        first = np.flatnonzero((before * after < 0) & ~self._is_untracked[1:-1])
+        return self._times(first, before[first] / (before[first] - after[first]))
 
     def horizontal_uncertainty(self, area: BaseGeometry, moments: np.ndarray) -> np.ndarray:
         track = self.track
@@ -76,10 +97,10 @@ class PositionBounds:
         low[untracked], high[untracked] = self._altitude_ranges[leg].T
         return low, high
 
-    def _bound_untracked_legs(self, flight: Flight) -> None:
+    def _bound_untracked_legs(self) -> None:
         track = self.track
         speed = max(_LEAST_ASSUMED_SPEED, 1.5 * (highest(track.speeds) or 0))
-        armed = np.diff(_seconds_armed(flight, track.leg_bounds))
+        armed = np.diff(track.arming.seconds_until(track.leg_bounds))
         for number, leg in enumerate(self._untracked.tolist()):
             ends = [max(leg - 1, 0), min(leg, len(track) - 1)]
             # Before the first fix and after the last there is no return trip: twice the reach.
@@ -107,17 +128,3 @@ class PositionBounds:
         first = np.flatnonzero(np.diff(points, axis=0).any(axis=1) & ~self._is_untracked[1:-1])
         ends = np.stack([points[first], points[first + 1]], axis=1)
         return first, np.asarray(shapely.linestrings(ends))
-
-
-def _seconds_armed(flight: Flight, moments: np.ndarray) -> np.ndarray:
-    """Returns how long the drone may have been armed by each moment.
-
-    It counts as disarmed before its first arm, and after a disarm until the next arm.
-    """
-    arms = flight.mapping.is_event(flight.rows, Role.ARM)
-    switches = np.flatnonzero(arms | flight.mapping.is_event(flight.rows, Role.DISARM))
-    at_first = not len(switches) or not arms[switches[0]]
-    times = np.concatenate([[0], flight.seconds[switches], flight.seconds[-1:]])
-    armed = np.diff(times) * np.append(at_first, arms[switches])
-    so_far: np.ndarray = np.interp(moments, times, np.append(0, np.cumsum(armed)))
-    return so_far
