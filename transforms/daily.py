@@ -20,28 +20,31 @@ class WriteDaily(beam.PTransform[beam.PCollection[int], beam.PCollection[DailySh
     spreads the shards over the workers.
     """
 
-    def __init__(self, archive: Archive, airspace: str | None) -> None:
+    def __init__(self, archive: Archive, airspace: str | None, terrain: str | None = None) -> None:
         super().__init__()
         self._archive = archive
         self._airspace = airspace
+        self._terrain = terrain
 
     def expand(self, days: beam.PCollection[int]) -> beam.PCollection[DailyShard]:
         written: beam.PCollection[DailyShard] = (
             days
             | "PlanShards" >> beam.ParDo(_PlanShards(self._archive, self._airspace))
             | "Spread" >> beam.GroupByKey()
-            | "WriteShards" >> beam.ParDo(_WriteShards(self._archive, self._airspace))
+            | "WriteShards"
+            >> beam.ParDo(_WriteShards(self._archive, self._airspace, self._terrain))
         )
         return written
 
 
 class _DailyFn(beam.DoFn):
-    def __init__(self, archive: Archive, airspace: str | None) -> None:
+    def __init__(self, archive: Archive, airspace: str | None, terrain: str | None = None) -> None:
         self._archive = archive
         self._airspace = airspace
+        self._terrain = terrain
 
     def setup(self) -> None:
-        self._writer = DailyWriter(self._archive, self._airspace)
+        self._writer = DailyWriter(self._archive, self._airspace, self._terrain)
 
 
 class _PlanShards(_DailyFn):

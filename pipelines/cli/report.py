@@ -10,6 +10,7 @@ from uncrew.airspace.mirror.store import full_name
 from uncrew.airspace.query import doubts, read_history
 from uncrew.analytics.columns import schema_warnings
 from uncrew.analytics.crossings.airspace_index import AirspaceIndex
+from uncrew.analytics.crossings.terrain import Terrain
 from uncrew.analytics.flight import Flight
 from uncrew.analytics.listing import flight_at, flights_on_day, flights_with_id
 from uncrew.archive.archive import Archive
@@ -37,7 +38,8 @@ def main(argv: Sequence[str]) -> int:
     airspaces = None
     if options.airspace:
         remarks += doubts(options.airspace, flight.end)
-        airspaces = AirspaceIndex(read_history(options.airspace, flight.start, flight.end))
+        terrain = Terrain(options.terrain) if options.terrain else None
+        airspaces = AirspaceIndex(read_history(options.airspace, flight.start, flight.end), terrain)
     page = render(flight, archive.schema, airspaces, warnings + remarks).encode()
 
     _warn(remarks)
@@ -73,6 +75,11 @@ def _parse_options(argv: Sequence[str]) -> Namespace:
         metavar="TABLE",
     )
     option(
+        "terrain",
+        "a GeoTIFF of elevations, to compare AGL limits with: a file or gs://bucket/name",
+        metavar="FILE",
+    )
+    option(
         "output",
         "a file, gs://bucket/name, or - for stdout (default: report-<flight>.html)",
         parse=_parse_output,
@@ -82,6 +89,7 @@ def _parse_options(argv: Sequence[str]) -> Namespace:
     options = parser.read(argv)
     is_named = options.flight or (options.uav and options.start is not None)
     parser.require(is_named, "--flight is required, or --uav with --start")
+    parser.require(options.airspace or not options.terrain, "--terrain needs --airspace")
     parser.check()
     return options
 

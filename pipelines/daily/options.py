@@ -21,6 +21,7 @@ class DailyConfig:
     archive: str
     days: range
     airspace: str | None
+    terrain: str | None
     launch: Launch
 
 
@@ -44,6 +45,11 @@ def option_parser() -> OptionParser:
         parse=full_name,
         metavar="TABLE",
     )
+    parser.option(
+        "terrain",
+        "a GeoTIFF of elevations, to compare AGL limits with: a file or gs://bucket/name",
+        metavar="FILE",
+    )
     add_log_options(parser)
     return parser
 
@@ -53,8 +59,9 @@ def parse_options(argv: Sequence[str]) -> DailyConfig:
     values, rest = parser.read_known(argv)
     launch = read_launch(parser, rest)
     if launch.is_dataflow:
-        require_buckets(parser, archive=values.archive)
+        require_buckets(parser, archive=values.archive, terrain=values.terrain)
         in_file = values.airspace and is_local(values.airspace)
         parser.require(not in_file, "--airspace must be project.dataset.table on Dataflow")
+    parser.require(values.airspace or not values.terrain, "--terrain needs --airspace")
     parser.check()
-    return DailyConfig(values.archive, values.date, values.airspace, launch)
+    return DailyConfig(values.archive, values.date, values.airspace, values.terrain, launch)

@@ -15,6 +15,7 @@ from pipelines.runners.local import usable_cores
 from transforms.daily import WriteDaily
 from uncrew.airspace.query import doubts
 from uncrew.analytics.columns import schema_warnings
+from uncrew.analytics.crossings.terrain import Terrain
 from uncrew.analytics.days import DAY
 from uncrew.analytics.drone_days import DroneDayReader
 from uncrew.archive.archive import Archive
@@ -24,21 +25,28 @@ _log = logging.getLogger(__name__)
 
 
 def build(
-    pipeline: beam.Pipeline, *, archive: Archive, days: Sequence[int], airspace: str | None
+    pipeline: beam.Pipeline,
+    *,
+    archive: Archive,
+    days: Sequence[int],
+    airspace: str | None,
+    terrain: str | None = None,
 ) -> None:
     _ = (
         pipeline
         | "Days" >> beam.Create(days).with_output_types(int)
-        | "WriteDaily" >> WriteDaily(archive, airspace)
+        | "WriteDaily" >> WriteDaily(archive, airspace, terrain)
     )
 
 
 def run(config: DailyConfig) -> Counter[str] | None:
-    """Opens the archive and the mirror first, so that a mistake fails here and not on a worker."""
+    """Opens its inputs first, so that a mistake fails here and not on a worker."""
     archive = Archive.open(config.archive)
     warnings = schema_warnings(archive.schema)
     if config.airspace:
         warnings += doubts(config.airspace, min(config.days.stop * DAY, time.time_ns()))
+    if config.terrain:
+        Terrain(config.terrain)
     for warning in warnings:
         _log.warning("%s", warning)
 
@@ -46,6 +54,8 @@ def run(config: DailyConfig) -> Counter[str] | None:
     sizes = accumulate(map(DroneDayReader(archive).size, days))
     is_large = config.launch.is_local and any(size > SHARD_BYTES for size in sizes)
     # An empty day gets its job too: a Flex Template's launch fails without one.
-    graph = partial(build, archive=archive, days=days, airspace=config.airspace)
+    graph = partial(
+        build, archive=archive, days=days, airspace=config.airspace, terrain=config.terrain
+    )
     processes = usable_cores() if is_large else 1
     return launch.run(graph, config.launch, streaming=False, processes=processes)

@@ -43,10 +43,10 @@ def days_to_write(archive: Archive, wanted: range) -> list[int]:
 class DailyWriter:
     """Writing a shard is safe to repeat, and to run twice at once."""
 
-    def __init__(self, archive: Archive, airspace: str | None) -> None:
+    def __init__(self, archive: Archive, airspace: str | None, terrain: str | None = None) -> None:
         self._archive = archive
         self._reader = DroneDayReader(archive)
-        self._airspaces = AirspaceIndexCache(airspace) if airspace else None
+        self._airspaces = AirspaceIndexCache(airspace, terrain) if airspace else None
 
     def plan(self, day: int) -> list[DailyShard]:
         """Splits a day into shards of roughly `SHARD_BYTES` or less."""
