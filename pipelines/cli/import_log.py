@@ -10,6 +10,7 @@ from uncrew.messages.message import Message
 from uncrew.pubsub.publish.numbering import Numbering
 from uncrew.pubsub.publish.outbox import Outbox
 from uncrew.pubsub.publish.topic_writer import check_project
+from uncrew.times import parse_time
 from uncrew.ulog.events import read_ulog
 
 
@@ -18,6 +19,12 @@ def main(argv: list[str]) -> int:
     parser.add_argument("log", nargs="?", metavar="LOG", help="a .ulg file")
     parser.option("uav", "the drone's id", parse=_text, required=True)
     parser.option("flight", "the flight's id (default: no flight)", parse=_text)
+    parser.option(
+        "start",
+        "the time of the first event; UTC unless it has a zone (default: from the log's clocks)",
+        parse=_start,
+        metavar="TIME",
+    )
     parser.option("output", "write this .jsonl, .jsonl.gz or .avro file", metavar="FILE")
     parser.option("project", "publish to the drone's topic in this project", parse=check_project)
     options = parser.read(argv)
@@ -26,7 +33,7 @@ def main(argv: list[str]) -> int:
         parser.require(options.output or options.project, "give --output or --project")
     parser.check()
 
-    events = read_ulog(options.log, options.flight or "")
+    events = read_ulog(options.log, options.flight or "", options.start)
     numbering = Numbering()
     messages = [
         Message(topic_of(options.uav), numbering.complete(options.uav, event).SerializeToString())
@@ -43,6 +50,12 @@ def main(argv: list[str]) -> int:
     listed = ", ".join(f"{kind} {count:,}" for kind, count in kinds)
     print(f"imported {len(events):,}: {listed}", file=sys.stderr)
     return 0
+
+
+def _start(text: str) -> int:
+    if not 0 <= (nanos := parse_time(text)) < parse_time("2262-01-01"):
+        raise ValueError(f"{text!r} is outside 1970 to 2261")
+    return nanos
 
 
 def _text(argument: str) -> str:

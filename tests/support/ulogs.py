@@ -5,13 +5,20 @@ import struct
 _CODES = {"uint64_t": "Q", "int32_t": "i", "uint8_t": "B", "float": "f", "double": "d"}
 
 
-def ulog(topics, texts=()):
-    """`topics` maps a name to its fields ("type name;...", after the timestamp) and its rows."""
+def ulog(topics, texts=(), **info):
+    """`topics` maps a name to its fields ("type name;...", after the timestamp) and its rows.
+
+    A name such as `sensor_gps/1` is a further instance.
+    """
     definitions, data = b"", b""
-    for number, (name, (fields, rows)) in enumerate(topics.items()):
+    for name, number in info.items():
+        key = f"int32_t {name}".encode()
+        definitions += _record("I", bytes([len(key)]) + key + struct.pack("<i", number))
+    for number, (topic, (fields, rows)) in enumerate(topics.items()):
+        name, _, instance = topic.partition("/")
         fields = f"uint64_t timestamp;{fields};"
         definitions += _record("F", f"{name}:{fields}".encode())
-        data += _record("A", struct.pack("<BH", 0, number) + name.encode())
+        data += _record("A", struct.pack("<BH", int(instance or 0), number) + name.encode())
         layout = "<H" + "".join(_code(field.split()[0]) for field in fields.split(";")[:-1])
         data += b"".join(_record("D", struct.pack(layout, number, *row)) for row in rows)
     for micros, text in texts:

@@ -4,15 +4,17 @@ import contextlib
 import io
 import logging
 import struct
-from collections.abc import Collection, Mapping
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from operator import itemgetter
 from pathlib import Path
-from typing import Any
 
-import numpy.typing as npt
+import numpy as np
 
 from uncrew.errors import NotFoundError, UncrewError
+from uncrew.ulog.samples import Samples, working
+
+GPS_TOPICS = ("vehicle_gps_position", "sensor_gps")
 
 _log = logging.getLogger(__name__)
 _MAGIC = b"ULog\x01\x125"
@@ -23,22 +25,30 @@ _FILE_HEADER_BYTES, _RECORD_HEADER_BYTES = 16, 3
 class Log:
     """Times are microseconds since the autopilot started."""
 
-    tables: Mapping[str, Mapping[str, npt.NDArray[Any]]]
+    path: str
+    topics: Mapping[str, Sequence[Samples]]  # each topic's instances
     texts: list[tuple[int, str]]
+    info: Mapping[str, object]
 
-    def rows(self, topic: str, *fields: str) -> list[tuple[Any, ...]]:
-        """Returns the time and `fields` of a topic's samples, in time order.
+    def working(self, topic: str) -> Samples:
+        return working(self.topics.get(topic, ()))
 
-        There are none if it lacks a field, as happens between versions of PX4.
-        """
-        table, names = self.tables.get(topic, {}), ("timestamp", *fields)
-        if not all(name in table for name in names):
-            return []
-        return sorted(zip(*(table[n].tolist() for n in names), strict=True), key=itemgetter(0))
+    def valid(self, topic: str, what: str) -> Samples:
+        """Returns the valid samples of the instance that works, and warns of the rest."""
+        samples = self.working(topic)
+        self.warn_of_invalid(what, samples.is_valid())
+        return samples.valid()
+
+    def warn_of_invalid(self, what: str, is_valid: np.ndarray) -> None:
+        if invalid := np.count_nonzero(~is_valid):
+            self.warn(f"flags {invalid:,} of {len(is_valid):,} {what} invalid; they are left out")
+
+    def warn(self, trouble: str) -> None:
+        _log.warning("%s %s", self.path, trouble)
 
 
 def open_log(path: str, topics: Collection[str]) -> Log:
-    """Reads the first instance of each of `topics`, and the logged text."""
+    """Reads every instance of `topics`, the logged text, and what the log says of itself."""
     try:
         from pyulog import ULog
         from pyulog.core import ULogException
@@ -56,12 +66,13 @@ def open_log(path: str, topics: Collection[str]) -> Log:
         _log.warning("%s is damaged; what can be read of it is imported", path)
     elif _ends_within_a_record(content):
         _log.warning("%s is cut off; what it holds is imported", path)
-    by_instance = sorted(parsed.data_list, key=lambda data: data.multi_id, reverse=True)
+    instances = defaultdict(list)
+    for data in sorted(parsed.data_list, key=lambda data: data.multi_id):
+        if "timestamp" in data.data:
+            instances[data.name].append(Samples(data.data))
     tagged = [text for texts in parsed.logged_messages_tagged.values() for text in texts]
-    return Log(
-        {data.name: data.data for data in by_instance},
-        sorted((text.timestamp, text.message) for text in parsed.logged_messages + tagged),
-    )
+    texts = sorted((text.timestamp, text.message) for text in parsed.logged_messages + tagged)
+    return Log(path, instances, texts, parsed.msg_info_dict)
 
 
 class _SeeksPastEnd(io.BytesIO):

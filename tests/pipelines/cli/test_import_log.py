@@ -60,6 +60,18 @@ def test_an_unreadable_log_is_one_line_and_writes_nothing(tmp_path, capsys, name
     assert said in line and not output.exists()
 
 
+def test_start_dates_the_first_event_whatever_the_logs_clock_says(log, tmp_path):
+    output = str(tmp_path / "out.jsonl")
+    command = ["import", log, "--uav", "7", "--output", output, "--start"]
+    assert main([*command, "1969-12-31"]) == 2
+    assert main([*command, "2026-01-12T11:00+01:00"]) == 0
+    events = [
+        FlightLogEvent.FromString(one.data) for batch in read_files([output]) for one in batch
+    ]
+    times = [event.time.ToJsonString() for event in events[:2]]
+    assert times == ["2026-01-12T10:00:00Z", "2026-01-12T10:00:01Z"]
+
+
 def test_option_problems_come_together(capsys):
     assert main(["import", "--flight", "\udcff"]) == 2
     assert capsys.readouterr().err == (

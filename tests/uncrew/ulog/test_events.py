@@ -1,5 +1,7 @@
+import math
 import sys
 from contextlib import suppress
+from pathlib import Path
 
 import pytest
 from hypothesis import example, given, settings
@@ -8,6 +10,21 @@ from hypothesis import strategies as st
 from tests.support.ulogs import short_flight, ulog
 from uncrew.errors import UncrewError
 from uncrew.ulog.events import read_ulog
+
+CASES = Path(__file__).parents[2] / "cases"
+BOOT, SECOND = 1_778_490_000_000_000, 1_000_000  # 2026-05-11T09:00:00Z
+GPS = "double latitude_deg;double longitude_deg;double altitude_msl_m;uint8_t fix_type"
+ESTIMATE = "double lat;double lon;float alt;uint8_t lat_lon_valid;uint8_t alt_valid"
+BATTERY = "float remaining;float voltage_v;uint8_t connected"
+
+
+def each_second(*rows):
+    return [(n * SECOND, *row) for n, row in enumerate(rows, 1)]
+
+
+def latitudes(events):
+    held = (event.position_6dof for event in events)
+    return [one.position.latitude if one.HasField("position") else None for one in held]
 
 
 @pytest.fixture
@@ -59,7 +76,99 @@ def test_raw_gps_stands_in_for_an_estimate_and_no_clock_is_a_warning(read, caplo
     position = event.position_6dof.position
     assert (position.latitude, position.longitude, position.altitude) == (47.5, -8.5, 400.5)
     assert event.time.ToJsonString() == "1970-01-01T00:00:05Z"
-    assert "no GPS time" in caplog.text
+    assert "no UTC clock" in caplog.text
+
+
+def test_the_battery_is_read_from_the_port_that_has_one():
+    events = read_ulog(str(CASES / "battery-port.ulg"))
+    assert [event.battery.percent for event in events] == [75, 50, 25]
+
+
+def test_of_two_batteries_that_work_the_first_is_read_while_it_is_connected(read, caplog):
+    first = each_second(*[(0.5, 16, 1)] * 19, (1, 0, 0))
+    second = [(n * SECOND // 5, 0.25, 24, 1) for n in range(5, 105)]
+    events = read(ulog({"battery_status/1": (BATTERY, second), "battery_status": (BATTERY, first)}))
+    assert [event.battery.percent for event in events] == [50] * 19
+    assert "flags 1 of 20 battery readings invalid" in caplog.text
+
+
+def test_positions_that_are_flagged_invalid_are_left_out_and_counted(caplog):
+    assert latitudes(read_ulog(str(CASES / "invalid-fixes.ulg"))) == [45] * 10
+    assert "flags 30 of 40 positions invalid" in caplog.text
+
+
+def test_an_estimate_that_is_never_valid_gives_way_to_the_receiver_that_has_a_fix(read, caplog):
+    topics = {
+        "vehicle_global_position": (ESTIMATE, each_second((1, 8, 400, 0, 1))),
+        "sensor_gps": (GPS, each_second(*[(2, 8, 400, 1)] * 4)),
+        "sensor_gps/1": (GPS, each_second((0, 0, 0, 0), (46, 8, 400, 2), (47, 8, 400, 3))),
+    }
+    flat, whole = events = read(ulog(topics))
+    assert latitudes(events) == [46, 47]
+    assert math.isnan(flat.position_6dof.position.altitude)
+    assert whole.position_6dof.position.altitude == 400
+    assert "1 of 3 positions" in caplog.text and "1 of 2 altitudes" in caplog.text
+
+
+def test_the_attitude_is_kept_while_the_position_is_invalid(read, caplog):
+    places = each_second((47, 8, 400, 1, 0), (48, 8, 400, 0, 1), (math.nan, 8, 400, 1, 1))
+    attitudes = each_second((1, 0, 0, 0), (0, 1, 0, 0), [math.nan] * 4)
+    topics = {"vehicle_global_position": (ESTIMATE, places)}
+    events = read(ulog(topics | {"vehicle_attitude": ("float[4] q", attitudes)}))
+    assert latitudes(events) == [47, None, None]
+    assert math.isnan(events[0].position_6dof.position.altitude)
+    assert [event.position_6dof.pose.roll for event in events] == [0, 180, 180]
+    assert "1 of 3 attitudes" in caplog.text
+
+
+def test_a_log_without_any_fix_keeps_only_places_that_cannot_be_mistaken(read, caplog):
+    assert latitudes(read(ulog({"sensor_gps": (GPS, each_second((0, 0, -17, 0)))}))) == [0]
+    assert "has no GPS fix" in caplog.text
+    stale = ulog({"sensor_gps": (GPS, each_second((47, 8, 400, 0)))}, [(1, "text")])
+    assert [event.WhichOneof("event") for event in read(stale)] == ["status_text"]
+
+
+def test_the_recorded_boot_time_dates_a_log_without_gps(caplog):
+    [event] = read_ulog(str(CASES / "boot-time.ulg"))
+    assert event.time.ToJsonString() == "2026-05-11T09:00:10Z"
+    assert not caplog.text
+
+
+def test_the_best_clock_dates_a_log(read):
+    gps, day = "uint64_t time_utc_usec;uint8_t fix_type", 86_400 * SECOND
+    clocks = {
+        "sensor_gps/2": (gps, [(0, BOOT, 3)]),
+        "timesync_status/1": ("uint64_t remote_timestamp", [(0, BOOT + day)]),
+        "sensor_gps/1": (gps, [(0, BOOT + 2 * day, 0)]),
+    }
+    unset = {
+        "sensor_gps": (gps, [(0, 0, 3)]),
+        "timesync_status": ("uint64_t remote_timestamp", [(0, 5 * SECOND)]),
+    }
+    for best, date in zip(list(clocks), ("11", "12", "13"), strict=True):
+        [event] = read(ulog(unset | clocks, [(SECOND, "text")]))
+        assert event.time.ToJsonString() == f"2026-05-{date}T09:00:01Z"
+        del clocks[best]
+
+
+def test_the_files_name_dates_a_log_unless_the_companions_clock_disagrees(read, caplog):
+    name = [(SECOND, "[logger] Opened full log file: /fs/microsd/log/2026-01-12/10_23_26.ulg")]
+    [event] = read(ulog({}, name, time_ref_utc=3600))
+    assert event.time.ToJsonString() == "2026-01-12T09:23:26Z"
+
+    [event] = read(ulog({"timesync_status": ("uint64_t remote_timestamp", [(0, BOOT)])}, name))
+    assert event.time.ToJsonString() == "1970-01-01T00:00:01Z"
+    assert "2026-05-11T09:00:01.000000Z by its companion" in caplog.text
+    assert "2026-01-12T10:23:26.000000Z by its file name" in caplog.text
+
+
+def test_each_failsafe_has_one_text(read):
+    status = "uint8_t failsafe", each_second(*[[on] for on in (0, 1, 1, 0, 0, 1, 1)])
+    events = read(ulog({"vehicle_status": status}, [(SECOND + 1, "Failsafe enabled: no RC")]))
+    assert [(event.time.seconds, event.status_text.text) for event in events] == [
+        (1, "Failsafe enabled: no RC"),
+        (6, "Failsafe activated"),
+    ]
 
 
 @pytest.mark.parametrize("missing", [1, 30])
