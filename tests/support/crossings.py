@@ -3,9 +3,13 @@
 import math
 from dataclasses import replace
 
+import numpy as np
+import pyproj
+import rasterio
 import shapely
+from rasterio.transform import Affine
 
-from tests.support.analytics import box, flight, since_nine
+from tests.support.analytics import box, flight, place, since_nine
 from uncrew.airspace.changes.altitude import Altitude
 from uncrew.airspace.query import Airspace
 from uncrew.analytics.crossings.airspace_index import AirspaceIndex
@@ -36,6 +40,20 @@ def airspace(wkt=EVERYWHERE, **fields):
         valid_to=None,
     )
     return replace(plain, **fields)
+
+
+def geotiff(path, crs="EPSG:4326", cell=1e-4, *, stored=lambda metres: metres, tags=(), **profile):
+    """The ground drops from 500 m to 300 m, 500 m east. `stored` gives the file's numbers."""
+    to_crs = pyproj.Transformer.from_crs("OGC:CRS84", crs or "EPSG:4326", always_xy=True)
+    x, y = to_crs.transform(*place(500)[::-1])
+    transform = Affine(cell, 0, x - 100 * cell, 0, -cell, y + 20 * cell)
+    values = stored(np.tile(np.repeat([500.0, 300.0], 100), (40, 1)))
+    profile = {"count": 1, "dtype": "float32", "crs": crs, "transform": transform, **profile}
+    with rasterio.open(path, "w", "GTiff", 200, 40, **profile) as file:
+        file.write(values.astype(profile["dtype"]), 1)
+        for name, value in dict(tags).items():
+            setattr(file, name, [value])
+    return str(path)
 
 
 def crossings(events, *airspaces, terrain=None):

@@ -51,6 +51,24 @@ def test_ids_that_look_like_numbers_stay_text_and_a_huge_one_is_cut(tmp_path, ca
     assert max(map(len, lines)) < 300
 
 
+def test_what_is_not_in_force_is_marked_and_still_listed(tmp_path, capsys):
+    name = str(tmp_path / "airspace.duckdb")
+    schedules = {"a": [{"end": "2020-01-01T00:00Z"}], "b": "H24", "c": "By NOTAM"}
+    apply(name, *(change("insert", uuid, 1, schedule=one) for uuid, one in schedules.items()))
+    assert main(["airspace", "--table", name]) == 0
+    out, err = capsys.readouterr()
+    assert [line.split("AGL  ")[-1].split("  ")[0] for line in out.splitlines()[1:]] == [
+        'NOT IN FORCE: [{"end":"2020-01-01T00:00Z"}]',
+        "in force: H24",
+        "By NOTAM",
+    ]
+    assert "not in force 1" in err
+    for time, expected in (("2019-01-01", "yes"), ("2021-01-01", "no")):
+        assert main(["airspace", "--table", name, "--geojson", "--time", time]) == 0
+        features = json.loads(capsys.readouterr().out)["features"]
+        assert [one["properties"]["active"] for one in features] == [expected, "yes", "unknown"]
+
+
 def test_geojson_of_the_table_as_it_stood(table, capsys):
     assert main(["airspace", "--table", table, "--time", "2001-06-01", "--geojson"]) == 0
     lost, swiss, sydney = json.loads(capsys.readouterr().out, parse_constant=pytest.fail)[

@@ -1,16 +1,17 @@
-"""The drone takes off at 500 m MSL. The terrain steps from 500 m down to 300 m, 500 m east."""
+"""The drone takes off at 500 m MSL, and flies east over the terrain of `geotiff`."""
 
 import math
 import sys
 
 import numpy as np
-import pyproj
 import pytest
-import rasterio
+from hypothesis import given
+from hypothesis import strategies as st
 from rasterio.transform import Affine
 
 from tests.support.analytics import arm, fix, place
-from tests.support.crossings import GROUND, UNLIMITED, airspace, crossings, limit, visits
+from tests.support.crossings import GROUND, UNLIMITED, airspace, crossings, geotiff, limit, visits
+from tests.support.events import NINE
 from tests.support.gcs_mock import BUCKET, mock_gcs
 from uncrew.analytics.crossings.terrain import Terrain
 from uncrew.errors import UncrewError
@@ -32,20 +33,6 @@ def climb(height, reference="MSL", metres=1000):
         )
         for s in range(21 + metres // 10)
     ]
-
-
-def geotiff(path, crs="EPSG:4326", cell=1e-4, *, stored=lambda metres: metres, tags=(), **profile):
-    """Writes the terrain around the flight. `stored` turns metres into the file's numbers."""
-    to_crs = pyproj.Transformer.from_crs("OGC:CRS84", crs or "EPSG:4326", always_xy=True)
-    x, y = to_crs.transform(*place(500)[::-1])
-    transform = Affine(cell, 0, x - 100 * cell, 0, -cell, y + 20 * cell)
-    values = stored(np.tile(np.repeat([500.0, 300.0], 100), (40, 1)))
-    profile = {"count": 1, "dtype": "float32", "crs": crs, "transform": transform, **profile}
-    with rasterio.open(path, "w", "GTiff", 200, 40, **profile) as file:
-        file.write(values.astype(profile["dtype"]), 1)
-        for name, value in dict(tags).items():
-            setattr(file, name, [value])
-    return str(path)
 
 
 @pytest.fixture
@@ -152,6 +139,29 @@ def test_a_large_area_is_read_in_pieces(tmp_path, monkeypatch):
     assert_enters_over_the_valley(Terrain(geotiff(tmp_path / "a.tif")))
 
 
+@given(seed=st.integers(0, 10**6))
+def test_over_hills_no_moment_inside_is_missed_and_no_certain_one_is_outside(
+    tmp_path_factory, seed
+):
+    rng = np.random.default_rng(seed)
+    profile = 300 + np.cumsum(rng.uniform(-12, 12, 200)).clip(-150, 150)
+    file = geotiff(tmp_path_factory.mktemp("hills") / "a.tif", stored=lambda m: 0 * m + profile)
+    seconds = np.arange(0, 101, rng.choice([1, 5, 20]))
+    altitudes = 500 + np.cumsum(rng.uniform(-4, 4, len(seconds)))
+    events = [fix(int(s), 10 * s, 0, up) for s, up in zip(seconds, altitudes, strict=True)]
+    layer = airspace(floor=limit(170, "AGL"), ceiling=limit(240, "AGL"))
+    found = crossings(events, layer, terrain=Terrain(file))
+    for moment in np.arange(0.05, 100, 0.4):
+        column = int(100 + (place(10 * moment)[1] - place(500)[1]) / 1e-4)
+        is_inside = 170 <= np.interp(moment, seconds, altitudes) - profile[column] <= 240
+        said = {
+            one.inside
+            for one in found
+            if one.entry_time.timestamp() <= NINE + moment <= one.exit_time.timestamp()
+        }
+        assert bool(said) if is_inside else "certain" not in said
+
+
 def test_terrain_far_above_the_drone_is_not_believed(tmp_path, caplog):
     feet = Terrain(geotiff(tmp_path / "a.tif", stored=lambda m: m / 0.3048))
     assert visits(climb(300), CLASS_E, terrain=feet) == [(0, 120, "altitude_reference")]
@@ -161,9 +171,11 @@ def test_terrain_far_above_the_drone_is_not_believed(tmp_path, caplog):
 @pytest.mark.parametrize(
     ("saved", "problem"),
     [
-        ({"count": 3}, "has 3 bands"),
+        ({"count": 3}, "has several bands"),
+        ({"dtype": "uint8", "stored": lambda m: m / 2}, "is a picture"),
+        ({"crs": "EPSG:4979"}, "above the ellipsoid"),
         ({"crs": None}, "does not say where on Earth"),
-        ({"tags": {"units": "degC"}}, "is in 'degc'"),
+        ({"tags": {"units": "degC"}}, "unit is 'degc'"),
     ],
 )
 def test_a_raster_that_is_no_terrain_is_refused(tmp_path, saved, problem):

@@ -33,14 +33,10 @@ class Terrain:
         self._location = location
         with self._reading():
             self._raster = raster = _open(location)
-        if raster.count != 1:
-            raise UncrewError(f"{location} has {raster.count} bands, and terrain has one")
-        if not raster.crs or raster.transform.is_identity:
-            raise UncrewError(f"{location} does not say where on Earth it lies")
-        if (unit := (raster.units[0] or "").lower()) not in _METRES_PER_UNIT:
-            raise UncrewError(f"{location} is in {unit!r}, and terrain is in metres or feet")
-        self._metres_per_unit = _METRES_PER_UNIT[unit]
-        self._to_raster = _transformer(raster.crs.to_wkt(), location)
+        if problem := _problem(raster):
+            raise UncrewError(f"{location} is no terrain: {problem}")
+        self._metres_per_unit = _METRES_PER_UNIT[_unit(raster)]
+        self._to_raster = pyproj.Transformer.from_crs("OGC:CRS84", raster.crs, always_xy=True)
 
     def elevations(self, boxes: np.ndarray) -> np.ndarray:
         """Returns the lowest and highest ground in each box of west, south, east and north.
@@ -118,8 +114,19 @@ def _local_copy(location: str) -> IO[bytes]:
     return copy
 
 
-def _transformer(crs: str, location: str) -> pyproj.Transformer:
-    try:
-        return pyproj.Transformer.from_crs("OGC:CRS84", crs, always_xy=True)
-    except pyproj.exceptions.ProjError as error:
-        raise UncrewError(f"{location} has a coordinate system that is not of the Earth") from error
+def _problem(raster: Any) -> str | None:
+    bands = [band for band in raster.colorinterp if band.name != "alpha"]
+    if len(bands) != 1 or (raster.dtypes[0] == "uint8" and raster.scales[0] == 1):
+        return "it is a picture, or has several bands"
+    crs = pyproj.CRS(raster.crs) if raster.crs else None
+    if not (crs and crs.geodetic_crs) or raster.transform.is_identity:
+        return "it does not say where on Earth it lies"
+    if any(axis.name == "Ellipsoidal height" for axis in crs.axis_info):
+        return "its heights are above the ellipsoid, not the sea"
+    if _unit(raster) not in _METRES_PER_UNIT:
+        return f"its unit is {_unit(raster)!r}, not metres or feet"
+    return None
+
+
+def _unit(raster: Any) -> str:
+    return (raster.units[0] or "").lower()

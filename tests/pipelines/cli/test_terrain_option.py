@@ -1,0 +1,43 @@
+"""`--terrain`, as a user gives it to `uncrew daily` and `uncrew report`."""
+
+import pytest
+
+from pipelines.cli import main
+from tests.support.airspace import apply, change
+from tests.support.analytics import daily_rows, eastwards, messages
+from tests.support.crossings import EVERYWHERE, geotiff
+from tests.support.events import store
+
+DAILY = ["daily", "--archive", "archive", "--date", "2026-05-11"]
+REPORT = ["report", "--archive", "archive", "--flight", "m", "--output", "-"]
+MIRROR = ["--airspace", "air.duckdb"]
+
+
+@pytest.fixture(autouse=True)
+def low_flight_under_class_e(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    store(tmp_path / "archive", messages(eastwards(range(30), altitude=550, flight="m")))
+    limits = {"floor": "700 ft AGL", "ceiling": "UNL"}
+    apply(str(tmp_path / "air.duckdb"), change("insert", "e5", 1, geometry=EVERYWHERE, **limits))
+    geotiff("dem.tif")
+
+
+def test_terrain_decides_a_row_of_daily():
+    assert main([*DAILY, *MIRROR]) == 0
+    assert [row["inside"] for row in daily_rows("archive", "crossings")] == ["possible"]
+    assert main([*DAILY, *MIRROR, "--terrain", "dem.tif"]) == 0
+    assert daily_rows("archive", "crossings") == []
+
+
+def test_terrain_decides_a_row_of_the_report(capsys):
+    for terrain, is_decided in (([], False), (["--terrain", "dem.tif"], True)):
+        assert main([*REPORT, *MIRROR, *terrain]) == 0
+        assert ("entered no airspace" in capsys.readouterr().out) == is_decided
+
+
+@pytest.mark.parametrize("command", [DAILY, REPORT])
+def test_a_mistake_is_named_at_the_start(command, capsys):
+    assert main([*command, "--terrain", "dem.tif"]) == 2
+    assert "--terrain needs --airspace" in capsys.readouterr().err
+    assert main([*command, *MIRROR, "--terrain", "air.duckdb"]) == 1
+    assert "cannot read air.duckdb as a GeoTIFF" in capsys.readouterr().err
