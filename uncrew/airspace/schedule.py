@@ -1,10 +1,9 @@
 """When an airspace is active. What cannot be read may be active at any time."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta, timezone
-from functools import partial
 from typing import Any, NamedTuple
 
 from astral import Observer, sun
@@ -19,7 +18,12 @@ _LONGEST_NIGHT = 18 * _HOUR
 
 _ALWAYS = {"always", "continuous", "h24", "24/7"}
 _WEEKDAYS = ("MON", "TUE", "WED", "THU", "FRI", "SAT", "SUN")
-_SUN_EVENTS = {"BMCT": sun.dawn, "SR": sun.sunrise, "SS": sun.sunset, "EECT": sun.dusk}
+_SUN_EVENTS: dict[str, Callable[..., datetime]] = {
+    "BMCT": sun.dawn,
+    "SR": sun.sunrise,
+    "SS": sun.sunset,
+    "EECT": sun.dusk,
+}
 _END_OF_DAY = re.compile(r"^(?:24:00(?::00)?|23:59(?::59)?)(?:\.\d+)?(?![:\d])")
 _SYNONYMS = {
     **dict.fromkeys(("startdatetime", "starttime", "startevent", "from"), "start"),
@@ -58,11 +62,10 @@ class _DailyPeriod:
     def spans(self, day: date, place: BaseGeometry | None) -> Iterator[Span]:
         if day.weekday() not in self.weekdays:
             return
-        moment = partial(_moment_on, place=place)
-        start, end = moment(day, self.start), moment(day, self.end)
+        start, end = _moment_on(day, self.start, place), _moment_on(day, self.end, place)
         is_certain = True
         if end.nanos <= start.nanos:
-            end = moment(day + timedelta(1), self.end)
+            end = _moment_on(day + timedelta(1), self.end, place)
             # "Sunset to 20:00" in summer, or "08:00 to 08:00", may as well mean never.
             by_sun = isinstance(self.start, str) or isinstance(self.end, str)
             is_certain = end.nanos - start.nanos < (_LONGEST_NIGHT if by_sun else 24 * _HOUR)
@@ -122,9 +125,10 @@ def _between(start: _Moment, end: _Moment, is_certain: bool) -> Iterator[Span]:
 
 def _moment_on(day: date, when: time | str, place: BaseGeometry | None) -> _Moment:
     if isinstance(when, time):
-        nanos = to_nanos(datetime.combine(day, when))
-        is_midnight = when.replace(tzinfo=None) == time.max
-        return _Moment(nanos + 1000 * is_midnight, 0 if when.tzinfo else _ANY_ZONE)
+        moment = datetime.combine(day, when)
+        if moment.time() == time.max:  # which stands for 24:00
+            moment += time.resolution
+        return _Moment(to_nanos(moment), 0 if when.tzinfo else _ANY_ZONE)
     if times := _sun_times(day, when, place):
         return _Moment((min(times) + max(times)) // 2, (max(times) - min(times)) // 2 + _SUN_SLACK)
     return _some_time_on(day)
@@ -137,7 +141,7 @@ def _sun_times(day: date, event: str, place: BaseGeometry | None) -> list[int]:
     west, south, east, north = place.bounds
     try:
         return [
-            to_nanos(_SUN_EVENTS[event](Observer(y, x), day, tzinfo=_solar_zone(x)))  # type: ignore[operator]
+            to_nanos(_SUN_EVENTS[event](Observer(y, x), day, tzinfo=_solar_zone(x)))
             for x in (west, east)
             for y in (south, north)
         ]
@@ -168,14 +172,14 @@ def _read_period(sent: Any) -> _Period:
     try:
         is_pair = isinstance(sent, list) and len(sent) == 2
         return _period(_fields({"start": sent[0], "end": sent[1]} if is_pair else sent))
-    except (ValueError, TypeError):
+    except ValueError:
         return _Period(is_understood=False)
 
 
 def _period(fields: dict[str, Any]) -> _Period:
     if "day" in fields:
         return _Period(daily=(_daily_period(fields),))
-    is_permanent = str(fields.pop("permanent", "")).upper() in ("YES", "TRUE")
+    is_permanent = _word(str(fields.pop("permanent", ""))) in ("YES", "TRUE")
     if is_permanent == bool(fields) or fields.keys() - {"start", "end", "schedule"}:
         raise ValueError("it has an unknown field, no limits, or limits though it is permanent")
     start = _moment(fields["start"]) if "start" in fields else _FIRST
@@ -187,11 +191,11 @@ def _period(fields: dict[str, Any]) -> _Period:
 
 
 def _daily_period(fields: dict[str, Any]) -> _DailyPeriod:
-    days = {str(day).upper() for day in _listed(fields.get("day"))}
+    days = {_word(day) for day in _listed(fields.get("day"))}
     weekdays = frozenset(map(_WEEKDAYS.index, _WEEKDAYS if "ANY" in days else days))
     if fields.keys() != {"day", "start", "end"}:
         raise ValueError("it has an unknown field, or lacks an end")
-    start, end = str(fields["start"]).upper(), str(fields["end"]).upper()
+    start, end = _word(fields["start"]), _word(fields["end"])
     end = _END_OF_DAY.sub(time.max.isoformat(), end)
     return _DailyPeriod(weekdays, _time_of_day(start), _time_of_day(end))
 
@@ -200,8 +204,9 @@ def _time_of_day(text: str) -> time | str:
     return text if text in _SUN_EVENTS else time.fromisoformat(text)
 
 
-def _moment(text: str) -> _Moment:
-    moment = datetime.fromisoformat(str.upper(text).replace(" UTC", "Z"))
+def _moment(sent: object) -> _Moment:
+    text = _word(sent).replace(" UTC", "Z")
+    moment = datetime.fromisoformat(text)
     if len(text) <= len("2026-05-11"):
         return _some_time_on(moment.date())
     return _Moment(to_nanos(moment), 0 if moment.tzinfo else _ANY_ZONE)
@@ -217,6 +222,12 @@ def _fields(sent: object) -> dict[str, Any]:
     if len(fields) < len(filled):
         raise ValueError("it gives one thing twice")
     return fields
+
+
+def _word(sent: object) -> str:
+    if not isinstance(sent, str):
+        raise ValueError("it is not text")
+    return sent.strip().upper()
 
 
 def _listed(sent: object) -> list[Any]:

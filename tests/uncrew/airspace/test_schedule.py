@@ -29,7 +29,7 @@ def daily(days, start, end, **period):
     [
         [{"start": START, "end": END}],
         [{"start_time": "2026-05-11 09:00:00 UTC", "end_time": END}],
-        [[START, END]],
+        [[START, f" {END} "]],
         {"From": START, "To": END},
         [{"permanent": "NO", "startDateTime": START, "endDateTime": END, "schedule": []}],
         {"applicability": [{"permanent": "NO", "startDateTime": START, "endDateTime": END}]},

@@ -174,6 +174,7 @@ def test_terrain_far_above_the_drone_is_not_believed(tmp_path, caplog):
         ({"count": 3}, "has several bands"),
         ({"dtype": "uint8", "stored": lambda m: m / 2}, "is a picture"),
         ({"crs": "EPSG:4979"}, "above the ellipsoid"),
+        ({"transform": Affine(0, 0, 8, 0, 0, 47)}, "does not say where"),
         ({"crs": None}, "does not say where on Earth"),
         ({"tags": {"units": "degC"}}, "unit is 'degc'"),
     ],

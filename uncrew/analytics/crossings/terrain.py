@@ -36,7 +36,8 @@ class Terrain:
         if problem := _problem(raster):
             raise UncrewError(f"{location} is no terrain: {problem}")
         self._metres_per_unit = _METRES_PER_UNIT[_unit(raster)]
-        self._to_raster = pyproj.Transformer.from_crs("OGC:CRS84", raster.crs, always_xy=True)
+        with self._reading():
+            self._to_raster = pyproj.Transformer.from_crs("OGC:CRS84", raster.crs, always_xy=True)
 
     def elevations(self, boxes: np.ndarray) -> np.ndarray:
         """Returns the lowest and highest ground in each box of west, south, east and north.
@@ -85,7 +86,7 @@ class Terrain:
     def _reading(self) -> Iterator[None]:
         try:
             yield
-        except OSError as error:
+        except (OSError, pyproj.exceptions.ProjError) as error:
             cause = error.__cause__ or error
             raise UncrewError(f"cannot read {self._location} as a GeoTIFF: {cause}") from error
 
@@ -119,7 +120,11 @@ def _problem(raster: Any) -> str | None:
     if len(bands) != 1 or (raster.dtypes[0] == "uint8" and raster.scales[0] == 1):
         return "it is a picture, or has several bands"
     crs = pyproj.CRS(raster.crs) if raster.crs else None
-    if not (crs and crs.geodetic_crs) or raster.transform.is_identity:
+    if (
+        not (crs and crs.geodetic_crs)
+        or raster.transform.is_identity
+        or raster.transform.is_degenerate
+    ):
         return "it does not say where on Earth it lies"
     if any(axis.name == "Ellipsoidal height" for axis in crs.axis_info):
         return "its heights are above the ellipsoid, not the sea"
