@@ -19,6 +19,8 @@ _READS_AT_ONCE = 8
 
 def daily_flight(store: Store, key: str) -> dict[str, Any] | None:
     """Looks in the newest days first."""
+    if not key.isascii():
+        return None
     names = [entry.name for entry in store.files(_FLIGHTS) if entry.name.endswith(".parquet")]
     with ThreadPoolExecutor(_READS_AT_ONCE) as pool:
         for some in chunked(reversed(names), _READS_AT_ONCE):

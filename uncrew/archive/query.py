@@ -4,7 +4,7 @@ import difflib
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from datetime import date, datetime, time
 from urllib.parse import unquote
 
@@ -20,17 +20,18 @@ from uncrew.archive.flight_keys import daily_flight
 from uncrew.archive.index_entries import MISSIONS
 from uncrew.archive.layout import NO_FLIGHT, Tree, WindowFile
 from uncrew.archive.missions.lookup import FleetMissions
-from uncrew.archive.recent import RecentStore
+from uncrew.archive.recent import RecentStore, pending_events
 from uncrew.errors import NotFoundError, UsageError
 from uncrew.events.ordering import Sent, distinct_order
 from uncrew.events.restoring import to_payloads
-from uncrew.events.rows import instants_of
+from uncrew.events.rows import instants_of, to_rows
 from uncrew.events.schema import EventSchema
 from uncrew.messages.ids import NIL_FLIGHT, uav_of
-from uncrew.times import parse_time, to_nanos
+from uncrew.times import NANOS_PER_SECOND, parse_time, to_nanos
 
 _READS_AT_ONCE = 8
 _DAYS_SEARCHED_FOR_NAMES = 7
+_NEAR = 60 * NANOS_PER_SECOND
 
 
 @dataclass(frozen=True)
@@ -152,15 +153,30 @@ def merge(parts: Sequence[pa.RecordBatch], schema: EventSchema) -> pa.RecordBatc
 
 
 def check_waiting(archive: Archive, query: Query) -> None:
-    """For a query that found nothing, raises `NotFoundError` if the journal has its events."""
+    """For a query that found nothing, raises `NotFoundError` if the journal has its events.
+
+    They need only lie near the query's time, since a flight has no event at most instants.
+    """
     if isinstance(archive.store, RecentStore):
         return
-    if RecentStore(archive.store, archive.schema).has(**asdict(query)):
+    start, end = query.start and query.start - _NEAR, query.end and query.end + _NEAR
+    near = replace(query, start=start, end=end)
+    pending = pending_events(archive.store, archive.schema)
+    if any(_has_any(events, near, archive.schema) for events in pending):
         what = f"drone {query.uav!r}" if query.flight is None else f"flight {query.flight!r}"
         raise NotFoundError(
             f"events of {what} are waiting in the journal of {archive.store.url}; "
             "--recent (recent=True in Python) includes them"
         )
+
+
+def _has_any(events: pa.RecordBatch, query: Query, schema: EventSchema) -> bool:
+    """An event that names the flight as its mission counts too."""
+    if query.uav is not None:
+        events = events.filter(_equal(events["uav"], query.uav))
+    rows = to_rows(events, schema)
+    missions = schema.mapping.missions(rows).drop_null().to_pylist()
+    return bool(len(_matching(rows, query))) or query.flight in missions
 
 
 def _overlapping(files: Iterable[WindowFile]) -> Iterator[list[WindowFile]]:
@@ -184,8 +200,13 @@ def _matching(rows: pa.RecordBatch, query: Query) -> pa.RecordBatch:
     if query.end is not None:
         keep &= instants < query.end
     if query.flight is not None:
-        keep &= np.asarray(pc.equal(rows["flight_id"].fill_null(NIL_FLIGHT), query.flight))
+        keep &= _equal(rows["flight_id"].fill_null(NIL_FLIGHT), query.flight)
     return rows if keep.all() else rows.filter(keep)
+
+
+def _equal(column: pa.Array, name: str) -> np.ndarray:
+    """Compares bytes, since an argument may not be UTF-8."""
+    return np.asarray(pc.equal(column.cast(pa.binary()), name.encode(errors="surrogatepass")))
 
 
 def _check_names(archive: Archive, query: Query) -> None:

@@ -19,7 +19,7 @@ import numpy as np
 import pyarrow as pa
 from more_itertools import chunked, constrained_batches
 
-from uncrew.archive.index_entries import MISSIONS, IndexEntry, entries_of, mission_folder
+from uncrew.archive.index_entries import entries_of
 from uncrew.archive.journal.segments import DamagedSegmentError, Journal, Segment
 from uncrew.archive.layout import Tree, WindowFile, date_folder, flight_folder, topic_folder
 from uncrew.archive.parquet import to_parquet
@@ -54,26 +54,13 @@ class RecentStore:
         self._schema = schema
         self._spill = _Spill()
         self._pieces: dict[str, list[slice]] = defaultdict(list)
-        for events in _pending_events(Journal(store), schema):
+        for events in pending_events(store, schema):
             self._add(events)
         self._names = sorted(self._pieces)
 
     @property
     def url(self) -> str:
         return self._store.url
-
-    def has(self, flight: str | None, uav: str | None, start: int | None, end: int | None) -> bool:
-        """Tells whether such events may be waiting. What is None is not narrowed."""
-        top = Tree.PARQUET if flight is None else flight_folder(flight)
-        files = map(WindowFile.parse, self._waiting_under(f"{top}/"))
-        named = (
-            [] if flight is None else self._waiting_under(f"{MISSIONS}/{mission_folder(flight)}/")
-        )
-        return any(
-            one.window.overlaps(start, end) and (uav is None or one.topic == topic_folder(uav))
-            for one in (*files, *map(IndexEntry.parse, named))
-            if one
-        )
 
     def files(self, prefix: str = "") -> list[Entry]:
         """A waiting file's size is not known, and is given as 0."""
@@ -160,10 +147,11 @@ def _files_for(uav: str, flight: str | None, start: int) -> Iterator[WindowFile]
     yield WindowFile(window, f"{flight_folder(flight)}/{topic}", _PART, Tree.JSON)
 
 
-def _pending_events(journal: Journal, schema: EventSchema) -> Iterator[pa.RecordBatch]:
-    """Yields the events of several segments at a time, and leaves out what will be rejected."""
+def pending_events(store: Store, schema: EventSchema) -> Iterator[pa.RecordBatch]:
+    """Yields the events of several segments at a time, newest first, without the rejects."""
+    journal = Journal(store)
     with ThreadPoolExecutor(_READS_AT_ONCE) as pool:
-        groups = chunked(journal.pending(), _READS_AT_ONCE)
+        groups = chunked(reversed(journal.pending()), _READS_AT_ONCE)
         batches = (one for some in groups for one in pool.map(partial(_read, journal), some) if one)
         for chunk in constrained_batches(
             batches, _CHUNK_BYTES, get_len=lambda batch: batch.columns.nbytes, strict=False

@@ -100,7 +100,8 @@ def test_what_is_only_in_the_journal_is_said_to_be_waiting(tmp_path, trees):
     for query in ({"uav": "d1"}, {"flight": "m-1"}, {"flight": "f1"}):
         with pytest.raises(uncrew.UncrewError, match=r"are waiting in the journal.*--recent"):
             uncrew.read(tmp_path, **query)
-    with pytest.raises(uncrew.UncrewError, match="no drone 'd2'"):
-        uncrew.read(tmp_path, uav="d2")
+    for query in ({"uav": "d2"}, {"uav": "\udcff"}, {"flight": "\udcff"}):
+        with pytest.raises(uncrew.UncrewError, match=r"no (drone|flight) '"):
+            uncrew.read(tmp_path, **query)
     with pytest.raises(uncrew.UncrewError, match=r"no flight 'm-3'.*did you mean 'm-"):
         uncrew.read(tmp_path, flight="m-3", recent=True)
