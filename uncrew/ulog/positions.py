@@ -38,10 +38,8 @@ def positions(log: Log) -> Iterator[tuple[int, FlightLogEvent]]:
             attitude, upcoming = upcoming, next(attitudes, None)
         if position or attitude:
             pose = _pose(*attitude[1:]) if attitude else None
-            yield (
-                micros,
-                FlightLogEvent(position_6dof=pb.Position6DoF(position=position, pose=pose)),
-            )
+            both = pb.Position6DoF(position=position, pose=pose)
+            yield micros, FlightLogEvent(position_6dof=both)
 
 
 def _fixes(log: Log) -> Iterator[tuple[int, pb.Position3D | None]]:
