@@ -91,3 +91,27 @@ OPTIONS (
   hive_partition_uri_prefix = 'gs://my-bucket/archive/daily/crossings',
   enable_list_inference = true
 );
+
+CREATE OR REPLACE EXTERNAL TABLE `fleet.findings` (
+  `flight_key` STRING,
+  `uav_id` STRING,
+  `flight_id` STRING,
+  `kind` STRING,
+  `severity` STRING,
+  `time` TIMESTAMP,
+  `latitude` FLOAT64,
+  `longitude` FLOAT64,
+  `height_m` FLOAT64,
+  `value` FLOAT64,
+  `unit` STRING,
+  `description` STRING,
+  `other_flight_key` STRING,
+  `airspace_uuid` STRING
+)
+WITH PARTITION COLUMNS (`date` DATE)
+OPTIONS (
+  format = 'PARQUET',
+  uris = ['gs://my-bucket/archive/daily/findings/*'],
+  hive_partition_uri_prefix = 'gs://my-bucket/archive/daily/findings',
+  enable_list_inference = true
+);

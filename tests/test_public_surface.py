@@ -2,6 +2,7 @@
 
 import inspect
 import pickle
+import pkgutil
 import shutil
 from pathlib import Path
 
@@ -29,7 +30,11 @@ def parameters(function):
 
 
 def test_the_python_interface():
-    assert uncrew.__all__ == ["FlightLogPublisher", "UncrewError", "read"]
+    assert uncrew.__all__ == ["FlightLogPublisher", "UncrewError", "flights", "read"]
+    assert parameters(uncrew.flights) == [
+        *("archive", "date", "uav", "finding", "severity", "airspace", "terrain", "recent"),
+        "thresholds",
+    ]
     assert parameters(uncrew.read) == [
         *("archive", "flight", "flight_key", "uav", "start", "end", "columns", "recent")
     ]
@@ -38,6 +43,13 @@ def test_the_python_interface():
     ]
     methods = [name for name in vars(uncrew.FlightLogPublisher) if not name.startswith("_")]
     assert sorted(methods) == ["close", "flush", "publish"]
+
+
+def test_no_import_can_replace_a_public_name():
+    """Importing a submodule binds its name on the package, whenever that happens."""
+    submodules = {module.name for module in pkgutil.iter_modules(uncrew.__path__)}
+    assert "analytics" in submodules
+    assert not submodules & set(uncrew.__all__)
 
 
 def test_the_generated_modules_keep_their_names():

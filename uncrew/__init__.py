@@ -9,13 +9,18 @@ from typing import TYPE_CHECKING
 from uncrew.errors import UncrewError
 
 if TYPE_CHECKING:
+    from uncrew.analytics.survey import flights
     from uncrew.archive.query import read
     from uncrew.pubsub.publish.publisher import FlightLogPublisher
 
-__all__ = ["FlightLogPublisher", "UncrewError", "read"]
+__all__ = ["FlightLogPublisher", "UncrewError", "flights", "read"]
 
 # Imported on first use, so that a reader does not pay for gRPC, nor a publisher for Parquet.
-_HOMES = {"FlightLogPublisher": "uncrew.pubsub.publish.publisher", "read": "uncrew.archive.query"}
+_HOMES = {
+    "FlightLogPublisher": "uncrew.pubsub.publish.publisher",
+    "flights": "uncrew.analytics.survey",
+    "read": "uncrew.archive.query",
+}
 
 
 def __getattr__(name: str) -> object:

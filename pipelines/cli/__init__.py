@@ -19,7 +19,7 @@ _COMMANDS = {
         "archive": "order flight logs and write them as JSON and Parquet",
         "mirror": "keep an airspace table up to date from its change topic",
         "traffic": "publish each flying drone's latest position",
-        "daily": "compact a day's events, and derive flights and airspace crossings",
+        "daily": "compact a day's events, and derive flights, crossings and findings",
     },
     "Reading": {
         "read": "print the events of a flight or a drone in time order",

@@ -18,7 +18,7 @@ def main(argv: Sequence[str]) -> int:
     elif not counts["events"]:
         say(f"{config.archive} has no events for that date")
     else:
-        tables = ["events", "flights", *["crossings"] * bool(config.airspace)]
+        tables = ["events", "flights", *["crossings"] * bool(config.checks.airspace), "findings"]
         written = ", ".join(f"{table} {counts[table]:,}" for table in tables)
         say(f"wrote {written} to {config.archive}/daily")
     return 0

@@ -105,11 +105,11 @@ def _daily(checklist: Checklist, config: daily_options.DailyConfig) -> None:
             checklist.ok("archive", f"holds {schema.event_type.DESCRIPTOR.full_name}")
             for warning in schema_warnings(schema):
                 checklist.warn("schema", warning, _NAME_ROLES)
-    if config.airspace:
+    if config.checks.airspace:
         with checklist.trying("table", "give the mirror job's --table"):
-            for warning in doubts(config.airspace, time.time_ns()):
+            for warning in doubts(config.checks.airspace, time.time_ns()):
                 checklist.warn("table", warning, "see that the mirror is running")
-            checklist.ok("table", f"may read {config.airspace}")
+            checklist.ok("table", f"may read {config.checks.airspace}")
 
 
 def _test_drone(uav: str) -> str:

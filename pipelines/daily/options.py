@@ -3,25 +3,26 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from pipelines.check_options import add_check_options, read_checks
 from pipelines.logs import add_log_options
 from pipelines.options import OptionParser
 from pipelines.runners.options import Launch, read_launch
 from pipelines.source_options import require_buckets
-from uncrew.airspace.mirror.store import full_name, is_local
+from uncrew.airspace.mirror.store import is_local
+from uncrew.analytics.checks import Checks
 from uncrew.analytics.days import parse_days
 from uncrew.storage import open_store
 
-_DESCRIPTION = """Write a day's events as a few large files, its flights, and their crossings of
-airspace, all under daily/ in the archive. Run it again after late events: it replaces the day.
-Beam's own options, such as --runner and --region, are taken too."""
+_DESCRIPTION = """Write a day's events as a few large files, its flights, their crossings of
+airspace, and findings, all under daily/ in the archive. Run it again after late events: it replaces
+the day. Beam's own options, such as --runner and --region, are taken too."""
 
 
 @dataclass(frozen=True)
 class DailyConfig:
     archive: str
     days: range
-    airspace: str | None
-    terrain: str | None
+    checks: Checks
     launch: Launch
 
 
@@ -39,17 +40,7 @@ def option_parser() -> OptionParser:
         parse=parse_days,
         required=True,
     )
-    parser.option(
-        "airspace",
-        "the mirror to find crossings in: project.dataset.table or FILE.duckdb",
-        parse=full_name,
-        metavar="TABLE",
-    )
-    parser.option(
-        "terrain",
-        "a GeoTIFF of elevations, to compare AGL limits with: a file or gs://bucket/name",
-        metavar="FILE",
-    )
+    add_check_options(parser)
     add_log_options(parser)
     return parser
 
@@ -57,11 +48,10 @@ def option_parser() -> OptionParser:
 def parse_options(argv: Sequence[str]) -> DailyConfig:
     parser = option_parser()
     values, rest = parser.read_known(argv)
-    launch = read_launch(parser, rest)
+    launch, checks = read_launch(parser, rest), read_checks(parser, values)
     if launch.is_dataflow:
         require_buckets(parser, archive=values.archive, terrain=values.terrain)
         in_file = values.airspace and is_local(values.airspace)
         parser.require(not in_file, "--airspace must be project.dataset.table on Dataflow")
-    parser.require(values.airspace or not values.terrain, "--terrain needs --airspace")
     parser.check()
-    return DailyConfig(values.archive, values.date, values.airspace, values.terrain, launch)
+    return DailyConfig(values.archive, values.date, checks, launch)

@@ -1,4 +1,4 @@
-"""The daily pipeline: window files to large files of events, flights and crossings."""
+"""The daily pipeline: window files to large files of events, flights, crossings and findings."""
 
 import logging
 import time
@@ -12,10 +12,10 @@ import apache_beam as beam
 from pipelines.daily.options import DailyConfig
 from pipelines.runners import launch
 from pipelines.runners.local import usable_cores
-from transforms.daily import WriteDaily
+from transforms.daily import WriteCloseApproaches, WriteDaily
 from uncrew.airspace.query import doubts
+from uncrew.analytics.checks import Checks
 from uncrew.analytics.columns import schema_warnings
-from uncrew.analytics.crossings.terrain import Terrain
 from uncrew.analytics.days import DAY
 from uncrew.analytics.drone_days import DroneDayReader
 from uncrew.archive.archive import Archive
@@ -25,17 +25,13 @@ _log = logging.getLogger(__name__)
 
 
 def build(
-    pipeline: beam.Pipeline,
-    *,
-    archive: Archive,
-    days: Sequence[int],
-    airspace: str | None,
-    terrain: str | None = None,
+    pipeline: beam.Pipeline, *, archive: Archive, days: Sequence[int], checks: Checks
 ) -> None:
     _ = (
         pipeline
         | "Days" >> beam.Create(days).with_output_types(int)
-        | "WriteDaily" >> WriteDaily(archive, airspace, terrain)
+        | "WriteDaily" >> WriteDaily(archive, checks)
+        | "WriteCloseApproaches" >> WriteCloseApproaches(archive, checks)
     )
 
 
@@ -43,10 +39,9 @@ def run(config: DailyConfig) -> Counter[str] | None:
     """Opens its inputs first, so that a mistake fails here and not on a worker."""
     archive = Archive.open(config.archive)
     warnings = schema_warnings(archive.schema)
-    if config.airspace:
-        warnings += doubts(config.airspace, min(config.days.stop * DAY, time.time_ns()))
-    if config.terrain:
-        Terrain(config.terrain)
+    if airspace := config.checks.airspace:
+        warnings += doubts(airspace, min(config.days.stop * DAY, time.time_ns()))
+    config.checks.open_airspaces()
     for warning in warnings:
         _log.warning("%s", warning)
 
@@ -54,8 +49,6 @@ def run(config: DailyConfig) -> Counter[str] | None:
     sizes = accumulate(map(DroneDayReader(archive).size, days))
     is_large = config.launch.is_local and any(size > SHARD_BYTES for size in sizes)
     # An empty day gets its job too: a Flex Template's launch fails without one.
-    graph = partial(
-        build, archive=archive, days=days, airspace=config.airspace, terrain=config.terrain
-    )
+    graph = partial(build, archive=archive, days=days, checks=config.checks)
     processes = usable_cores() if is_large else 1
     return launch.run(graph, config.launch, streaming=False, processes=processes)

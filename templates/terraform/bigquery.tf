@@ -24,7 +24,7 @@ resource "google_bigquery_dataset" "airspace" {
 resource "google_bigquery_dataset" "daily" {
   dataset_id  = local.dataset
   location    = var.region
-  description = "Events, flights and airspace crossings, read from the archive's daily/"
+  description = "Events, flights, airspace crossings and findings, read from the archive's daily/"
   depends_on  = [google_project_service.this, google_kms_crypto_key_iam_member.agent]
 
   dynamic "default_encryption_configuration" {

@@ -30,7 +30,7 @@ def test_googlesql_accepts_every_statement():
     whole = [ddl.replace("WITH PARTITION COLUMNS (`date` DATE)", "") for ddl in DDL]
     statements = [*whole, QUERY, DDL[0], whole[0].replace("INT64", "INT65")]
     *errors, parsed, control = googlesql_errors(tables, {}, [(sql, {}) for sql in statements])
-    assert errors == [None] * 4
+    assert errors == [None] * 5
     assert "WITH PARTITION COLUMNS clause is unsupported" in parsed
     assert "INT65" in control
 
@@ -53,4 +53,4 @@ def test_the_query_answers_from_the_files(tmp_path, monkeypatch):
                 file, f"fleet.{table}", rewind=True, job_config=config
             ).result()
         answer = [row.values() for row in client.query(QUERY).result()]
-    assert answer == [("007", 1.8, 1.0), ("b", 3.6, None)]
+    assert answer == [("007", 1.8, 1.5), ("b", 3.6, None)]

@@ -1,22 +1,29 @@
 """Flights drawn in metres, and the tables under daily/ as a user's tools see them."""
 
 import math
+from operator import itemgetter
 from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 from google.protobuf import descriptor_pb2
+from more_itertools import map_reduce
 
 from schemas.flight_log_pb2 import FlightLogEvent
 from tests.support.events import NINE, event, message
+from uncrew.analytics.checks import Checks
+from uncrew.analytics.findings.encounters import encounters_in
+from uncrew.analytics.findings.thresholds import Thresholds
 from uncrew.analytics.flight import flights_of
 from uncrew.archive.archive import Archive
+from uncrew.daily.approaches import DailyApproaches
 from uncrew.daily.writer import DailyWriter
 from uncrew.events.ordering import order_events
 from uncrew.events.rows import to_rows
 from uncrew.events.schema import builtin_schema, load_schema
 from uncrew.events.validation import validate
 from uncrew.messages.message import MessageBatch
+from uncrew.storage import open_store
 
 TODAY = NINE // 86_400
 MIDNIGHT = 15 * 3600  # the next, in seconds after NINE
@@ -83,12 +90,28 @@ def since_nine(moment):
     return round(moment.timestamp() - NINE, 2)
 
 
-def run_daily(folder, *days, airspace=None):
+def run_daily(folder, *days, airspace=None, **limits):
     """Does what `uncrew daily` does, without Beam."""
+    archive = Archive.open(str(folder))
+    checks = Checks(airspace and str(airspace), thresholds=Thresholds(**limits))
     for day in days:
-        daily = DailyWriter(Archive.open(str(folder)), airspace and str(airspace))
-        for shard in daily.plan(day):
-            daily.write(shard)
+        daily, approaches = DailyWriter(archive, checks), DailyApproaches(archive, checks)
+        for written in {one for shard in daily.plan(day) for one in daily.write(shard).days}:
+            paths = (path for shard in daily.plan(written) for path in approaches.paths(shard))
+            cells = map_reduce(paths, itemgetter(0), itemgetter(1)).values()
+            found = [one for cell in cells for one in encounters_in(cell, checks.thresholds)]
+            approaches.write(written, found)
+
+
+def daily_contents(folder):
+    """Returns each file's rows and metadata, apart from when it was built."""
+    found = {}
+    store = open_store(str(folder))
+    for entry in store.files("daily/"):
+        file = pq.ParquetFile(pa.BufferReader(store.read(entry.name)))
+        found[entry.name] = file.read().to_pylist(), file.metadata.metadata
+        del found[entry.name][1][b"uncrew.built_at"]
+    return found
 
 
 def daily_rows(folder, table):

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from tests.support.airspace import apply, change
-from tests.support.analytics import TODAY, at, box, eastwards, messages, run_daily
+from tests.support.analytics import TODAY, arm, at, box, disarm, eastwards, messages, run_daily
 from tests.support.events import store
 
 DOCS = Path(__file__).parents[2] / "docs"
@@ -19,14 +19,15 @@ def external_tables():
 
 
 def make_archive(folder):
-    """Drone 007 flies 1.8 km, a minute of it in an airspace. Drone b flies 3.6 km, far from it."""
+    """Drone 007 flies 1.8 km, 90 s of it in two airspaces that overlap. Drone b flies 3.6 km."""
     ours = {"flight": "m-17"}
     events = [*eastwards(range(181), **ours), at(170.5, status_text={"text": "Late"}, **ours)]
     events += [at(n, battery={"percent": 90 - n, "voltage": 24 - n / 10}, **ours) for n in (0, 15)]
     other = [*eastwards(range(361), north=5000), at(0, battery={"voltage": 25})]
+    other += [arm(0), disarm(324)]
     store(folder / "archive", messages(events, "007") + messages(other, "b"))
-    apply(
-        str(folder / "air.duckdb"), change("insert", "x", 1, geometry=box(305, 905), ceiling="UNL")
-    )
+    areas = {"x": box(305, 905), "y": box(605, 1205)}
+    changes = (change("insert", uuid, 1, geometry=areas[uuid], ceiling="UNL") for uuid in areas)
+    apply(str(folder / "air.duckdb"), *changes)
     run_daily(folder / "archive", TODAY, airspace=folder / "air.duckdb")
     return folder / "archive"

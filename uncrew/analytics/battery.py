@@ -9,6 +9,7 @@ from uncrew.events.mapping import Role
 
 _SWAP_PERCENT = 20
 _OUTLIER_PERCENT, _OUTLIER_DEVIATIONS, _OUTLIER_WINDOW = 10, 5, 5
+_DRAIN_PERCENT_PER_SECOND = 0.1  # so that rare readings may differ by more
 _NEARLY_EMPTY_PERCENT = 15
 _LONGEST_SAG_SECONDS = 120
 _LARGEST_VOLTAGE = 10_000
@@ -19,7 +20,7 @@ def battery_readings(flight: Flight) -> Readings:
     percent = flight.mapping.numbers(flight.rows, Role.BATTERY_PERCENT)
     seconds, percent = flight.seconds[percent >= 0], percent[percent >= 0]
     is_doubtful = (percent > 100) | _is_false_zero(percent)
-    is_doubtful[~is_doubtful] = _is_outlier(percent[~is_doubtful])
+    is_doubtful[~is_doubtful] = _is_outlier(seconds[~is_doubtful], percent[~is_doubtful])
     return Readings(seconds, percent, is_doubtful)
 
 
@@ -58,7 +59,7 @@ def _is_false_zero(percent: np.ndarray) -> np.ndarray:
     return false
 
 
-def _is_outlier(values: np.ndarray) -> np.ndarray:
+def _is_outlier(seconds: np.ndarray, values: np.ndarray) -> np.ndarray:
     """A Hampel filter: finds values far from neighbours that agree with each other."""
     if not (size := min(len(values), _OUTLIER_WINDOW)):
         return np.zeros(0, bool)
@@ -67,5 +68,6 @@ def _is_outlier(values: np.ndarray) -> np.ndarray:
     median = np.median(windows, axis=1)
     deviation = np.median(np.abs(windows - median[:, None]), axis=1)
     allowed = np.maximum(_OUTLIER_PERCENT, _OUTLIER_DEVIATIONS * deviation)
+    allowed += _DRAIN_PERCENT_PER_SECOND * (seconds[first + size - 1] - seconds[first])
     outlier: np.ndarray = np.abs(values - median) > allowed
     return outlier

@@ -14,9 +14,12 @@ _WITHOUT = {
     Role.DISARM: "a disarm does not end a flight",
     Role.LATITUDE: "there are no tracks",
     Role.LONGITUDE: "there are no tracks",
-    Role.ALTITUDE: "there are no heights",
-    Role.ALTITUDE_REFERENCE: "altitudes cannot be compared with an airspace's limits",
+    Role.ALTITUDE: "there are no heights, and no findings about them",
+    Role.ALTITUDE_REFERENCE: "altitudes cannot be compared with an airspace's or another drone's",
+    Role.ROLL: "an extreme tilt to the side is not found",
+    Role.PITCH: "an extreme tilt ahead or back is not found",
     Role.BATTERY_PERCENT: "there are no battery figures",
+    Role.TEXT: "a failsafe is not found",
 }
 
 
@@ -35,6 +38,7 @@ def group_indices(column: pa.Array) -> list[np.ndarray]:
 def schema_warnings(schema: EventSchema, roles: Collection[Role] = tuple(Role)) -> list[str]:
     """Says what cannot be given for each of the roles that has no field."""
     needless = [Role.MISSION] if "flight_id" in schema.envelope else []
+    needless += [Role.TEXT] if schema.mapping.has(Role.MODE) else []
     return [
         f"no field has the role {role}, so {loss}; name one in the archive's --mapping"
         for role, loss in _WITHOUT.items()

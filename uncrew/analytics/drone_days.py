@@ -142,6 +142,17 @@ class DroneDayReader:
         waiting = source.waiting_at(day * DAY), source.waiting_at((day + 1) * DAY)
         return DroneDay(day, rows[first:last], keys[first:last], flights, waiting)
 
+    def between(self, drone: str, start: int, end: int) -> pa.RecordBatch:
+        """Returns a drone's events as stored, from `start` up to `end`, in time order."""
+        days = range(start // DAY, (end - 1) // DAY + 1)
+        files = (file for day in days for file in self._files(drone, day))
+        parts = [self._archive.rows(file) for file in files if file.window.overlaps(start, end)]
+        if not parts:
+            return self._archive.schema.no_rows
+        rows = parts[0] if len(parts) == 1 else merge(parts, self._archive.schema)
+        first, last = np.searchsorted(instants_of(rows), [start, end])
+        return rows[first:last]
+
     def _read_and_merge(
         self, source: _DroneFiles, known: list[pa.RecordBatch], files: set[WindowFile]
     ) -> pa.RecordBatch:

@@ -10,6 +10,8 @@ from shapely.geometry.base import BaseGeometry
 
 # The shortest degree of latitude, so that metres converted to degrees are never too few.
 METRES_PER_DEGREE = 110_574
+# Sea level lies from 107 m below the ellipsoid to 86 m above it.
+GEOID_METRES = 110
 
 _EQUATORIAL_RADIUS = 6_378_137.0
 _ECCENTRICITY_SQUARED = 6.69437999014e-3

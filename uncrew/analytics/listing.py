@@ -1,15 +1,14 @@
 """Finds flights in the window files, so it works without the daily tables."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
+import numpy as np
 import pyarrow as pa
 
 from uncrew.analytics.columns import group_indices
 from uncrew.analytics.days import DAY
 from uncrew.analytics.drone_days import DroneDayReader
 from uncrew.analytics.flight import Flight, flight_candidates, flights_of
-from uncrew.analytics.summary import Summary, summarize
 from uncrew.archive.archive import Archive
 from uncrew.archive.layout import topic_folder
 from uncrew.archive.missions.lookup import MissionLookup
@@ -18,18 +17,7 @@ from uncrew.errors import NotFoundError
 from uncrew.events.mapping import Role
 from uncrew.times import NANOS_PER_SECOND, format_time
 
-
-def list_flights(archive: Archive, days: range | None, uav: str | None) -> list[Summary]:
-    """Returns, by start and without their tracks, the flights that start on those days."""
-    reader = DroneDayReader(archive)
-    found: list[Summary] = []
-    for day in reader.days():
-        if days is not None and day not in days:
-            continue
-        for drone in reader.drones(day) if uav is None else [topic_folder(uav)]:
-            if drone_day := reader.read(drone, day):
-                found += (replace(summarize(f), geometry=None) for f in drone_day.starting_flights)
-    return sorted(found, key=lambda flight: flight.start_time)
+_MARGIN = 30 * NANOS_PER_SECOND
 
 
 def check_drone(archive: Archive, uav: str) -> None:
@@ -64,6 +52,26 @@ def flights_on_day(archive: Archive, uav: str, time: int) -> list[Flight]:
     if not found:
         check_drone(archive, uav)
     return found.flights if found else []
+
+
+def with_margins(archive: Archive, flight: Flight) -> Flight:
+    """Adds to a flight without a mission the moments before its arm and after its disarm.
+
+    The result is for drawing: its start, and so its key, are not the flight's.
+    """
+    if flight.flight_id is not None:
+        return flight
+    reader, drone = DroneDayReader(archive), topic_folder(flight.uav_id)
+    before = reader.between(drone, flight.start - _MARGIN, flight.start)
+    after = reader.between(drone, flight.end + 1, flight.end + _MARGIN + 1)
+    # A margin stops at another flight's disarm or arm.
+    is_disarm = flight.mapping.is_event(before, Role.DISARM)
+    before = before[np.flatnonzero(is_disarm).max(initial=-1) + 1 :]
+    after = after[
+        : np.flatnonzero(flight.mapping.is_event(after, Role.ARM)).min(initial=len(after))
+    ]
+    rows = pa.concat_batches([before, flight.rows, after])
+    return Flight(rows.filter(rows["flight_id"].is_null()), flight.mapping)
 
 
 def flight_at(flights: Sequence[Flight], time: int) -> Flight:

@@ -41,6 +41,12 @@ class Place:
     longitude: float | None = None
     height: float | None = None
 
+    @classmethod
+    def of(cls, latitude: float, longitude: float, height: float) -> Self:
+        """Takes a track's values: an unwrapped longitude, and NaN for no height."""
+        known = None if np.isnan(height) else round(height, 3)
+        return cls(round(latitude, 8), round(wrap_longitude(longitude), 8), known)
+
 
 @dataclass(frozen=True)
 class Track:
@@ -149,12 +155,15 @@ class Track:
         if self.reference in _HEIGHT_REFERENCES or not len(times):
             return np.zeros(len(seconds))
         grounds = [_altitude_at_rest(times, altitudes, arm) for arm in self.arming.starts]
-        return np.asarray(np.take(grounds, self.arming.period_at(seconds)))
+        ground: np.ndarray = np.array(grounds)[self.arming.period_at(seconds)]
+        return ground
 
     @cached_property
     def second_before(self) -> np.ndarray:
         """For each fix, the last that is a second older, or -1. A shorter step is mostly noise."""
-        return np.searchsorted(self.seconds, self.seconds - _SPEED_BASELINE_SECONDS, "right") - 1
+        earlier = self.seconds - _SPEED_BASELINE_SECONDS
+        before: np.ndarray = self.seconds.searchsorted(earlier, "right") - 1
+        return before
 
     @cached_property
     def vertical_speeds(self) -> np.ndarray:
@@ -187,9 +196,7 @@ class Track:
         if not len(self):
             return Place()
         axes = (self.latitude, self.longitude, self.heights)
-        north, east, up = (float(np.interp(second, self.seconds, axis)) for axis in axes)
-        height = None if np.isnan(up) else round(up, 3)
-        return Place(round(north, 8), round(wrap_longitude(east), 8), height)
+        return Place.of(*(float(np.interp(second, self.seconds, axis)) for axis in axes))
 
     def lines(self, points: np.ndarray) -> Iterator[np.ndarray]:
         """Splits points (one per fix, longitude first) at jumps and at the antimeridian."""

@@ -9,7 +9,7 @@ from uncrew.daily.shards import DailyTable
 from uncrew.errors import UncrewError
 from uncrew.events.schema import EventSchema, builtin_schema
 from uncrew.schemas.arrow import TIME
-from uncrew.schemas.daily import CROSSINGS, FLIGHTS, GEOMETRY, events_schema
+from uncrew.schemas.daily import CROSSINGS, FINDINGS, FLIGHTS, GEOMETRY, events_schema
 
 _DEEPEST_RECORD = 15
 _TYPES = {
@@ -58,6 +58,7 @@ def _arrow_schema(table: DailyTable, event: EventSchema | None) -> pa.Schema:
         DailyTable.EVENTS: events_schema((event or builtin_schema()).row_schema),
         DailyTable.FLIGHTS: FLIGHTS,
         DailyTable.CROSSINGS: CROSSINGS,
+        DailyTable.FINDINGS: FINDINGS,
     }[table]
 
 

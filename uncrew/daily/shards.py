@@ -15,6 +15,7 @@ class DailyTable(StrEnum):
     EVENTS = "events"
     FLIGHTS = "flights"
     CROSSINGS = "crossings"
+    FINDINGS = "findings"
 
     @property
     def folder(self) -> str:
@@ -38,6 +39,11 @@ class DailyShard:
 
     def file(self, table: DailyTable) -> str:
         return f"{_folder(table, self.day)}part-{self.index:03d}-of-{self.count:03d}.parquet"
+
+
+def approaches_file(day: int) -> str:
+    """Close approaches join drones of any shards, so they have a file beside those."""
+    return f"{_folder(DailyTable.FINDINGS, day)}close-approaches.parquet"
 
 
 def written_days(store: Store) -> set[int]:

@@ -25,7 +25,7 @@ def _column(name: str, kind: pa.DataType, description: str) -> pa.Field:
 
 
 _FLIGHT = [
-    _column("flight_key", _TEXT, "Joins flights and crossings, with or without a mission"),
+    _column("flight_key", _TEXT, "Joins the tables, with or without a mission"),
     _column("uav_id", _TEXT, "The drone"),
     _column("flight_id", _TEXT, "Null when flown without a mission"),
 ]
@@ -76,6 +76,32 @@ CROSSINGS = pa.schema(
         _column("inside", _TEXT, "certain or possible, by place and altitude alone"),
         _column("active", _TEXT, "yes or unknown, by the airspace's schedule"),
         _column("likely", pa.bool_(), "False where the take-off elevation puts the drone outside"),
+    ]
+)
+
+FINDINGS = pa.schema(
+    [
+        *_FLIGHT,
+        _column("kind", _TEXT, "Such as rapid_descent or close_approach"),
+        _column("severity", _TEXT, "info, warning or critical"),
+        _column("time", TIME, "The worst moment, or the start of a gap, crossing or failsafe"),
+        _column("latitude", _NUMBER, "Where the drone was then, or was last seen"),
+        _column("longitude", _NUMBER, "Where the drone was then, or was last seen"),
+        _column("height_m", _NUMBER, "As max_height_m in flights"),
+        _column("value", _NUMBER, "What was measured, in unit; null for a message"),
+        _column("unit", _TEXT, "m, m/s, s, deg or %"),
+        _column("description", _TEXT, "The finding in a sentence"),
+        _column("other_flight_key", _TEXT, "The other flight of a close approach"),
+        _column("airspace_uuid", _TEXT, "The uuid in crossings of a restricted airspace"),
+    ]
+)
+
+# What `uncrew flights` gives: the figures without the track, and the worst finding.
+LISTED_FLIGHTS = pa.schema(
+    [
+        *(column for column in FLIGHTS if column.name != GEOMETRY),
+        FINDINGS.field("kind").with_name("finding"),
+        *map(FINDINGS.field, ("severity", "description")),
     ]
 )
 

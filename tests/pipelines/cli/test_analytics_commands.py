@@ -20,6 +20,7 @@ from tests.support.analytics import (
     TODAY,
     arm,
     box,
+    daily_contents,
     daily_rows,
     disarm,
     eastwards,
@@ -27,6 +28,8 @@ from tests.support.analytics import (
 )
 from tests.support.commands import UNCREW, uncrew
 from tests.support.events import contents, store
+from transforms.coders import FieldsCoder
+from uncrew.analytics.checks import Checks
 from uncrew.archive.archive import Archive
 from uncrew.daily.shards import DailyShard
 from uncrew.messages.files import read_files
@@ -52,31 +55,33 @@ def run(capsys):
     return run
 
 
-def test_daily_writes_a_range_of_days_and_the_same_files_again(archive, tmp_path, run):
+def test_daily_writes_a_range_of_days_and_the_same_rows_again(archive, tmp_path, run):
     table = tmp_path / "air.duckdb"
     apply(str(table), change("insert", "x", 1, geometry=box(405, 905), ceiling="UNL"))
     options = ["--archive", archive, "--date", "2026-05-01..2026-05-31", "--airspace", table]
     done = uncrew("daily", *options)
-    assert "wrote events 161, flights 3, crossings 1" in done.stderr
+    assert "wrote events 161, flights 3, crossings 1, findings 1" in done.stderr
     assert "the mirror has never pulled" in done.stderr
     (crossing,) = daily_rows(archive, "crossings")
     assert (crossing["flight_id"], round(crossing["duration_s"])) == ("night-run", 50)
 
-    first = contents(archive, "daily")
+    first = daily_contents(archive)
     run("daily", *options)
-    assert contents(archive, "daily") == first
+    assert daily_contents(archive) == first
 
 
-def test_shards_cross_the_shuffle_without_pickle(archive):
+def test_nothing_crosses_a_shuffle_as_a_pickle(archive):
     pipeline = beam.Pipeline("FnApiRunner")
-    build(pipeline, archive=Archive.open(str(archive)), days=[TODAY], airspace=None)
-    (plan,) = (
-        step
+    build(pipeline, archive=Archive.open(str(archive)), days=[TODAY], checks=Checks())
+    coders = {
+        name: beam.coders.registry.get_coder(step.outputs[None].element_type)
         for name, step in steps(pipeline.transforms_stack[0])
-        if name == "WriteDaily/PlanShards"
+        if name.endswith(("PlanShards", "ReadPaths", "FindEncounters"))
+    }
+    assert (
+        coders["WriteDaily/PlanShards"].encode(("k", DailyShard(1, 2, 4))) == b"\x01k\x01\x02\x04"
     )
-    coder = beam.coders.registry.get_coder(plan.outputs[None].element_type)
-    assert coder.encode(("k", DailyShard(1, 2, 4))) == b"\x01k\x01\x02\x04"
+    assert [type(coder.value_coder()) for coder in coders.values()] == [FieldsCoder] * 4
 
 
 def steps(parent):
@@ -108,6 +113,9 @@ def test_a_damaged_window_file_is_named_and_the_day_stays_as_it_was(archive, run
         ("daily --date 11.5.2026", 2, "not a date"),
         ("daily --date today --airspace missing.duckdb", 1, "missing.duckdb"),
         ("daily --date today --runner DataflowRunner", 2, "--archive must be gs://"),
+        ("daily --date today --height_limit 400ft", 2, "--height_limit: '400ft' is not a number"),
+        ("flights --vertical_separation nan", 2, "not a number above 0"),
+        ("flights --finding crash", 2, "not one of ended_airborne, rapid_descent"),
         ("flights --uav 0007", 1, "did you mean '007'"),
         ("report --flight nihgt-run", 1, "did you mean 'night-run'"),
         ("report --uav 007", 2, "--uav with --start"),
@@ -202,6 +210,13 @@ def test_the_real_flights_over_the_real_airspace(real_data, tmp_path, run):
         "px4_zurich_2019": [40, 78, 5, 4, 3, 0],
         "px4_ground_trondheim_2021": [6, 2, 0, 0, 0, 0],
         "px4_hamburg_2025": [80, 473, 20, 18, 0, 0],
+    }
+    armed = {row["uav_id"]: round(row["armed_s"]) for row in daily_rows(tmp_path, "flights")}
+    assert armed["ardu_canberra_tlog_2015"] == 430
+    findings = {(row["uav_id"], row["kind"]) for row in daily_rows(tmp_path, "findings")}
+    assert findings - {("px4_indiana_2015", "restricted_airspace")} == {
+        ("ardu_canberra_tlog_2015", "low_battery"),
+        *(("px4_hamburg_2025", kind) for kind in ("extreme_tilt", "failsafe", "rapid_descent")),
     }
     crossings = {row["uuid"]: row for row in daily_rows(tmp_path, "crossings")}
     assert {row["uav_id"] for row in crossings.values()} == {"px4_indiana_2015"}

@@ -119,7 +119,7 @@ def test_a_second_schema_needs_only_a_mapping(tmp_path, tmp_path_factory, run):
     flight = json.loads(out)
     figures = ("distance_m", "max_height_m", "max_altitude_m", "battery_used_percent", "events")
     assert [round(flight[name]) for name in figures] == [600, 60, 460, 12, 248]
-    assert "warning" not in err
+    assert re.findall(r"warning: no field has the role (\w+)", err) == ["roll", "pitch"]
 
     apply(
         table, change("insert", "x", 1, geometry=box(-100, 305), floor="430 m MSL", ceiling="UNL")

@@ -19,8 +19,8 @@ from tests.support import apollo, commands
 from tests.support.analytics import custom_messages, custom_schema
 from tests.support.events import NINE, event, message, store
 from tests.support.journalled import journal
+from uncrew.analytics.checks import Checks
 from uncrew.analytics.days import DAY
-from uncrew.analytics.listing import list_flights
 from uncrew.archive.archive import Archive
 from uncrew.daily.writer import DailyWriter
 from uncrew.export import mcap
@@ -113,28 +113,31 @@ def test_a_wrong_choice_is_named(read, options, said):
 def test_a_key_gives_its_flight_with_or_without_a_mission(read, tmp_path, has_daily_tables):
     apollo.archive(tmp_path)
     archive = Archive.open(str(tmp_path))
-    flights = list_flights(archive, None, None)
-    assert [flight.flight_id for flight in flights] == ["m-1", "m-2", None]
+    flights = uncrew.flights(tmp_path).to_pylist()
+    assert [flight["flight_id"] for flight in flights] == ["m-1", "m-2", None]
     if has_daily_tables:
-        writer = DailyWriter(archive, None)
-        writer.write(*writer.plan(int(flights[0].start_time.timestamp()) * 10**9 // DAY))
+        writer = DailyWriter(archive, Checks())
+        writer.write(*writer.plan(int(flights[0]["start_time"].timestamp()) * 10**9 // DAY))
 
     for flight in flights:
-        found = lines(read("--flight_key", flight.flight_key))
-        assert [line.get("flight_id") for line in found] == [flight.flight_id] * 150
+        found = lines(read("--flight_key", flight["flight_key"]))
+        assert [line.get("flight_id") for line in found] == [flight["flight_id"]] * 150
         assert (
-            lines(read("--flight_key", flight.flight_key, "--end", found[1]["time"])) == found[:1]
+            lines(read("--flight_key", flight["flight_key"], "--end", found[1]["time"]))
+            == found[:1]
         )
         if has_daily_tables:
-            assert len(uncrew.read(tmp_path, flight_key=flight.flight_key)) == 150
-    assert "no flight has key" in read("--flight_key", flight.flight_key, "--uav", "d2", status=1)
+            assert len(uncrew.read(tmp_path, flight_key=flight["flight_key"])) == 150
+    assert "no flight has key" in read(
+        "--flight_key", flight["flight_key"], "--uav", "d2", status=1
+    )
     with pytest.raises(uncrew.UncrewError, match="no flight has key 'k'"):
         uncrew.read(tmp_path, flight_key="k")
 
 
 def test_an_old_key_is_searched_for_only_with_a_drone_or_a_start(read, tmp_path):
     store(tmp_path, [message(event(day * 86_400, flight=f"f{day}")) for day in range(8)])
-    key = list_flights(Archive.open(str(tmp_path)), None, None)[0].flight_key
+    key = uncrew.flights(tmp_path)["flight_key"][0].as_py()
     assert "or else the last 7" in read("--flight_key", key, status=1)
     for narrowing in (("--uav", "a"), ALL_DAY):
         assert [line["flight_id"] for line in lines(read("--flight_key", key, *narrowing))] == [

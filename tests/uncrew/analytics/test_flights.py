@@ -1,5 +1,6 @@
 """How events are divided into flights, and each flight's figures."""
 
+import io
 import math
 
 import numpy as np
@@ -18,10 +19,16 @@ from tests.support.analytics import (
     fix,
     flight,
     flights,
+    messages,
     since_nine,
 )
+from tests.support.events import NINE, store
 from uncrew.analytics.geodesy import metres_between, to_ecef
+from uncrew.analytics.listing import flights_on_day, with_margins
 from uncrew.analytics.summary import sequence_gaps, summarize
+from uncrew.archive.archive import Archive
+from uncrew.events.schema import builtin_schema
+from uncrew.export.kml import write_kml
 
 NONE = {"flight": ""}
 
@@ -185,3 +192,97 @@ def test_distances_agree_with_proj(latitude, longitude, bearing, metres):
     east, north, _ = pyproj.Geod(ellps="WGS84").fwd(longitude, latitude, bearing, metres)
     here, there = to_ecef(np.array([latitude, north]), np.array([longitude, east]))
     assert metres_between(here, there) == pytest.approx(metres, rel=1e-5, abs=1e-6)
+
+
+def used(percents, *commands):
+    readings = [at(10 * n, battery={"percent": p}) for n, p in enumerate(percents)]
+    found = figures([*readings, *commands])
+    return found.battery_used_percent, found.doubtful_readings
+
+
+@pytest.mark.parametrize("commands", [[], [arm(0), disarm(200)]])
+@pytest.mark.parametrize(
+    ("percents", "doubtful"),
+    [
+        ([90, 89, 88, 5, 86, 85, 80], 1),
+        ([40, 90, 89, 88, 87, 80], 1),
+        ([90, 89, 88, 87, 80, 255], 1),
+        ([0, 0, 0, 0, 90, 85, 0, 0, 0, 0, 80], 8),
+        ([90, 89, 88, 62, 61, 60, 59, 83, 82, 80], 0),
+    ],
+)
+def test_a_bad_reading_or_a_sag_is_no_swap(percents, doubtful, commands):
+    assert used(percents, *commands) == (10, doubtful)
+
+
+def test_rare_readings_may_differ_widely():
+    readings = [at(600 * n, battery={"percent": p}) for n, p in enumerate([95, 45, 44, 44, 43])]
+    assert figures(readings).battery_used_percent == 52
+
+
+def test_a_rise_after_a_disarm_is_a_swap_only_if_the_drone_flies_again():
+    percents, landed = [70, 60, 50, 44, 43, 70, 69, 68], [arm(0), disarm(45)]
+    assert used(percents, *landed) == (2, 0)
+    assert used(percents, *landed, arm(55)) == (29, 0)
+
+
+@pytest.mark.parametrize(
+    ("commands", "armed"),
+    [
+        ([arm(10), arm(12), disarm(30), disarm(31), arm(50), disarm(60)], 30),
+        ([disarm(30), arm(90)], 40),
+        ([], None),
+    ],
+)
+def test_armed_time_adds_up_from_each_arm_to_its_disarm(commands, armed):
+    assert figures([*eastwards(range(101)), *commands]).armed_s == armed
+
+
+def test_height_is_from_the_ground_at_each_arming():
+    altitudes = [520] * 5 + [500] * 10 + [510, 520, 530] + [540] * 10 + [550, 560, 570, 580, 590]
+    fixes = [fix(second, altitude=altitude) for second, altitude in enumerate(altitudes)]
+    assert figures([*fixes, arm(10), disarm(20), arm(25)]).max_height_m == 50
+
+
+def test_airborne_time_leaves_out_the_wait_before_and_after():
+    hop = [
+        fix(s, 10 * np.clip(s - 20, 0, 30), altitude=530 if 20 < s < 50 else 500) for s in range(80)
+    ]
+    found = figures([arm(0), at(1, takeoff_request={}, origin_system="BACKEND"), *hop, disarm(80)])
+    assert (found.armed_s, found.airborne_s) == (80, 28)
+
+
+@pytest.mark.parametrize("rate", [0.5, 1, 10, 50])
+def test_a_fall_is_kept_to_the_ground(rate):
+    seconds = np.arange(0, 28.01, 1 / rate)
+    fall = [fix(s, altitude=500 - 4.9 * max(s - 20, 0) ** 2) for s in seconds]
+    assert flight(fall).track.altitude[-1] == pytest.approx(500 - 4.9 * 64)
+
+
+def test_a_drop_that_does_not_build_up_is_doubtful_and_keeps_its_time():
+    track = flight([fix(s, altitude=440 if s == 20 else 500) for s in range(40)]).track
+    assert np.column_stack(track.sent_altitudes.doubtful).tolist() == [[20, 440]]
+    assert track.altitude.min() == 500
+
+
+def test_a_reset_of_the_altitude_shortly_before_the_end_is_kept():
+    track = flight([fix(s / 5, altitude=500 if s < 100 else 526) for s in range(135)]).track
+    assert (track.altitude[-1], np.nanmax(track.vertical_speeds)) == (526, 0)
+
+
+def test_a_flight_without_a_mission_can_be_had_with_the_moments_around_it(tmp_path):
+    commands = [arm(40.5, **NONE), disarm(50.5, **NONE), arm(60.5, **NONE), disarm(70.5, **NONE)]
+    store(tmp_path, messages(commands + parked(range(120))))
+    archive = Archive.open(str(tmp_path))
+    wider = [with_margins(archive, one) for one in flights_on_day(archive, "a", NINE * 10**9)]
+    assert [(one.start / 1e9 - NINE, one.end / 1e9 - NINE) for one in wider] == [
+        (11, 60),
+        (51, 100),
+    ]
+
+
+def test_a_few_bad_altitudes_do_not_flatten_a_kml_track():
+    rows = flight([fix(s, 10 * s, altitude=9000 if s < 8 else 500) for s in range(40)]).rows
+    write_kml([rows], builtin_schema(), out := io.BytesIO())
+    assert out.getvalue().count(b",500.0000000") == 40
+    assert b"<altitudeMode>absolute<" in out.getvalue()

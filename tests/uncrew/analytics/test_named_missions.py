@@ -8,10 +8,12 @@ from collections import Counter
 import pyarrow as pa
 import pytest
 
+import uncrew
 from tests.support import apollo
 from tests.support.analytics import (
     MIDNIGHT,
     TODAY,
+    daily_contents,
     daily_rows,
     eastwards,
     messages,
@@ -20,9 +22,9 @@ from tests.support.analytics import (
     since_nine,
 )
 from tests.support.apollo import sent
-from tests.support.events import contents, store
+from tests.support.events import store
 from uncrew.analytics.drone_days import DroneDayReader
-from uncrew.analytics.listing import flights_with_id, list_flights
+from uncrew.analytics.listing import flights_with_id
 from uncrew.analytics.notes import notes_of, routine_types
 from uncrew.archive.archive import Archive
 from uncrew.archive.layout import Tree, topic_folder
@@ -49,8 +51,8 @@ def upload(second, mission):
 
 
 def listed(folder):
-    found = list_flights(Archive.open(str(folder)), None, None)
-    return [(one.flight_id, since_nine(one.start_time), one.events) for one in found]
+    found = uncrew.flights(folder).to_pylist()
+    return [(one["flight_id"], since_nine(one["start_time"]), one["events"]) for one in found]
 
 
 @pytest.mark.parametrize("seed", range(6))
@@ -66,8 +68,14 @@ def test_the_case_gives_its_flights_in_any_order_and_split_across_runs(tmp_path,
         apollo.archive(tmp_path, shuffled[first:end], window=rng.choice([60, 1800]), trees=trees)
 
     assert [
-        (f.flight_id, f.events, round(f.distance_m, -2), f.max_height_m, f.altitude_reference)
-        for f in list_flights(Archive.open(str(tmp_path)), None, None)
+        (
+            f["flight_id"],
+            f["events"],
+            round(f["distance_m"], -2),
+            f["max_height_m"],
+            f["altitude_reference"],
+        )
+        for f in uncrew.flights(tmp_path).to_pylist()
     ] == [(name, 150, 1300, 30, "AGL") for name in ("m-1", "m-2", None)]
 
 
@@ -136,10 +144,10 @@ def test_a_late_arm_updates_the_adjacent_day(tmp_path, early, late, again, expec
     run_daily(tmp_path, again)
     assert [row["flight_id"] for row in daily_rows(tmp_path, "flights")] == expected
 
-    updated = contents(tmp_path, "daily")
+    updated = daily_contents(tmp_path)
     shutil.rmtree(tmp_path / "daily")
     run_daily(tmp_path, TODAY, TODAY + 1)
-    assert contents(tmp_path, "daily") == updated
+    assert daily_contents(tmp_path) == updated
 
 
 @pytest.fixture

@@ -5,7 +5,6 @@ import uncrew
 from tests.support import apollo
 from tests.support.events import NINE, contents, event, message, store
 from tests.support.journalled import journal
-from uncrew.analytics.listing import list_flights
 from uncrew.archive import recent
 from uncrew.archive.archive import Archive
 from uncrew.archive.journal.held import set_aside
@@ -56,9 +55,9 @@ def test_missions_and_flights_are_what_they_will_be_once_archived(
 
     for query in ({"flight": "m-1"}, {"flight": "m-2"}, {"uav": "d1"}):
         assert uncrew.read(now, recent=True, **query) == uncrew.read(later, **query)
-    flights = list_flights(Archive.open(str(now), recent=True), None, None)
+    flights = uncrew.flights(now, recent=True)
     assert len(flights) == 3
-    assert flights == list_flights(Archive.open(str(later)), None, None)
+    assert flights == uncrew.flights(later)
 
 
 def test_a_segment_that_is_settled_during_a_read_is_read_once(tmp_path):

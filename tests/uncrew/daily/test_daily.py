@@ -3,6 +3,8 @@
 import itertools
 import json
 import shutil
+import time
+from importlib.metadata import version
 
 import geopandas
 import pyarrow.parquet as pq
@@ -18,6 +20,7 @@ from tests.support.analytics import (
     box,
     custom_messages,
     custom_schema,
+    daily_contents,
     daily_rows,
     disarm,
     eastwards,
@@ -30,13 +33,14 @@ from tests.support.gcs_mock import mock_gcs
 from uncrew.analytics.columns import schema_warnings
 from uncrew.analytics.crossings.crossing import Crossing
 from uncrew.analytics.days import parse_days
+from uncrew.analytics.findings.finding import Finding
 from uncrew.analytics.summary import Summary
 from uncrew.archive.archive import Archive
 from uncrew.archive.layout import Tree, topic_folder
 from uncrew.daily import writer
-from uncrew.schemas.daily import CROSSINGS, FLIGHTS
-from uncrew.storage import open_store
+from uncrew.schemas.daily import CROSSINGS, FINDINGS, FLIGHTS
 from uncrew.storage.local import LocalStore
+from uncrew.times import parse_time
 
 DRONES = ["007", "a b", "a/b", "a+", "a.", "b", "é", "Z"]
 OVERNIGHT = eastwards(range(120), start=MIDNIGHT - 60)
@@ -65,6 +69,7 @@ def names(folder):
 def test_the_records_have_the_tables_columns():
     assert list(Summary.__annotations__) == FLIGHTS.names
     assert list(Crossing.__annotations__) == CROSSINGS.names
+    assert list(Finding.__annotations__) == FINDINGS.names
 
 
 @pytest.mark.parametrize("trees", [[tuple(Tree)], [[Tree.JSON]], [[Tree.JSON], [Tree.PARQUET]]])
@@ -104,6 +109,19 @@ def test_a_flight_across_midnight_is_one_row_of_the_day_it_starts(tmp_path, mirr
     ]
 
 
+def test_each_file_says_when_it_was_built_and_with_what(tmp_path, mirror):
+    store_fleet(tmp_path)
+    began = time.time_ns()
+    run_daily(tmp_path, TODAY, airspace=mirror, height_limit=90)
+    files = list(tmp_path.glob("daily/*/*/*"))
+    assert len(files) == 5
+    for metadata in (pq.read_metadata(file).metadata for file in files):
+        assert began <= parse_time(metadata[b"uncrew.built_at"].decode()) <= time.time_ns()
+        used = json.loads(metadata[b"uncrew.built_with"])
+        assert (used["version"], used["airspace"]) == (version("uncrew-pipelines"), str(mirror))
+        assert used["thresholds"]["height_limit"] == 90
+
+
 def test_a_flight_across_midnight_is_recorded_in_the_released_form(tmp_path):
     store(tmp_path, messages(OVERNIGHT))
     run_daily(tmp_path, TODAY)
@@ -139,7 +157,7 @@ def test_late_events_update_the_flight_whichever_day_is_run(
     tmp_path, mirror, monkeypatch, late, again
 ):
     def never_twice():
-        for table in ("flights", "crossings"):
+        for table in ("flights", "crossings", "findings"):
             assert [row["uav_id"] for row in daily_rows(tmp_path, table)].count("a") <= 1
 
     others = messages([at(0), at(86_400)], "other")
@@ -149,11 +167,11 @@ def test_late_events_update_the_flight_whichever_day_is_run(
     watch(monkeypatch, never_twice)
     run_daily(tmp_path, again, airspace=mirror)
 
-    updated = contents(tmp_path, "daily")
+    updated = daily_contents(tmp_path)
     assert ("2026-05-11", MIDNIGHT - 60, MIDNIGHT + 59) in spans(tmp_path)
     shutil.rmtree(tmp_path / "daily")
     run_daily(tmp_path, TODAY, TODAY + 1, airspace=mirror)
-    assert contents(tmp_path, "daily") == updated
+    assert daily_contents(tmp_path) == updated
 
 
 def test_a_late_disarm_gives_the_next_day_its_own_flight(tmp_path):
@@ -194,7 +212,7 @@ def test_a_day_that_changes_its_number_of_files_never_shows_a_row_twice(tmp_path
         assert never_twice() == 3 * len(DRONES)
         assert names(tmp_path) == [
             f"{table}/date=2026-05-11/part-{index:03d}-of-{count:03d}.parquet"
-            for table, index in itertools.product(("events", "flights"), range(count))
+            for table, index in itertools.product(("events", "findings", "flights"), range(count))
         ]
 
 
@@ -203,7 +221,7 @@ def test_a_rerun_leaves_nothing_stale(tmp_path, mirror):
     run_daily(tmp_path, TODAY, airspace=mirror)
     assert len(daily_rows(tmp_path, "crossings")) == len(DRONES)
     run_daily(tmp_path, TODAY)
-    assert [name.split("/")[0] for name in names(tmp_path)] == ["events", "flights"]
+    assert {name.split("/")[0] for name in names(tmp_path)} == {"events", "findings", "flights"}
     shutil.rmtree(tmp_path / "parquet")
     assert writer.days_to_write(Archive.open(str(tmp_path)), range(10**6)) == [TODAY]
     run_daily(tmp_path, TODAY)
@@ -217,10 +235,9 @@ def test_a_bucket_gets_the_same_files_as_a_folder(tmp_path, mirror, monkeypatch)
             run_daily(archive, TODAY, TODAY + 1, airspace=mirror)
             store(archive, messages(OVERNIGHT))
             run_daily(archive, TODAY, airspace=mirror)
-        bucket = open_store("gs://fleet/archive")
-        in_bucket = {entry.name: bucket.read(entry.name) for entry in bucket.files("daily/")}
-    assert len(in_bucket) == 6
-    assert in_bucket == contents(tmp_path, "daily")
+        in_bucket = daily_contents("gs://fleet/archive")
+    assert len(in_bucket) == 8
+    assert in_bucket == daily_contents(tmp_path)
 
 
 def test_a_custom_schema_gives_what_it_can_and_says_what_it_cannot(tmp_path, mirror):

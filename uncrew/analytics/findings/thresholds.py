@@ -1,0 +1,36 @@
+"""The limits past which something is a finding. Each is an option of the same name."""
+
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+from uncrew.errors import UsageError
+
+_LARGEST = 100_000
+
+
+def _limit(default: float, meaning: str) -> Any:
+    return field(default=default, metadata={"help": meaning})
+
+
+def check_limit(value: object) -> float:
+    if not isinstance(value, int | float) or not 0 < value <= _LARGEST:
+        raise ValueError(f"{value!r} is not a number above 0 and up to {_LARGEST:,}")
+    return float(value)
+
+
+@dataclass(frozen=True)
+class Thresholds:
+    height_limit: float = _limit(120, "metres of height above which a flight is too high")
+    descent_limit: float = _limit(10, "metres a second above which a descent is rapid")
+    tilt_limit: float = _limit(60, "degrees from level above which a tilt is extreme")
+    battery_limit: float = _limit(20, "percent below which a battery is low")
+    gap_limit: float = _limit(10, "seconds in the air without a position above which it is a gap")
+    horizontal_separation: float = _limit(30, "metres across within which two drones are close")
+    vertical_separation: float = _limit(15, "metres of altitude within which two drones are close")
+
+    def __post_init__(self) -> None:
+        for limit in fields(self):
+            try:
+                check_limit(getattr(self, limit.name))
+            except ValueError as error:
+                raise UsageError(f"{limit.name}: {error}") from None
