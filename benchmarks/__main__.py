@@ -6,7 +6,7 @@ import sys
 from tests.support.offline import go_offline
 
 _QUICK = ("speed", "size")
-_OTHERS = ("scale", "streaming", "fleet", "mirror", "analytics", "message_files")
+_OTHERS = ("scale", "streaming", "fleet", "mirror", "analytics", "findings", "message_files")
 
 
 def main(argv: list[str]) -> int:

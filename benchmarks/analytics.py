@@ -92,14 +92,14 @@ def _clone(flown: Archive, fleet: Archive, copies: int) -> None:
         uav = rows["uav_id"][0].as_py()
         for copy in range(copies):
             name = f"{uav}-{copy}"
-            moved = _moved(rows, copy / 97, copy / 89)
-            moved = _with(moved, "uav_id", pa.repeat(name, len(rows)))
-            moved = _with(
-                moved, "flight_id", pc.utf8_replace_slice(rows["flight_id"], 0, 4, f"{copy:04d}")
+            shifted = moved(rows, copy / 97, copy / 89)
+            shifted = with_column(shifted, "uav_id", pa.repeat(name, len(rows)))
+            shifted = with_column(
+                shifted, "flight_id", pc.utf8_replace_slice(rows["flight_id"], 0, 4, f"{copy:04d}")
             )
             path = Path(fleet.store.url, file.name.replace(topic_folder(uav), topic_folder(name)))
             path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_bytes(to_parquet(moved, fleet.schema))
+            path.write_bytes(to_parquet(shifted, fleet.schema))
 
 
 def _timed(sql: str) -> tuple[float, list[tuple[object, ...]]]:
@@ -151,7 +151,7 @@ def _scattered(models: list[Flight], airspaces: list[Airspace], count: int) -> I
         model, shape = rng.choice(models), rng.choice(airspaces).geometry
         starts = shapely.get_coordinates(shape if number % 2 else shape.representative_point())
         east, north = starts[rng.randrange(len(starts))] - model.track.points[0]
-        yield Flight(_moved(model.rows, east, north), model.mapping)
+        yield Flight(moved(model.rows, east, north), model.mapping)
 
 
 def _agrees_with_brute_force(
@@ -164,11 +164,11 @@ def _agrees_with_brute_force(
     return tall <= {one.uuid for one in crossings_of(flight, index)} <= {a.uuid for a in over}
 
 
-def _moved(rows: pa.RecordBatch, east: float, north: float) -> pa.RecordBatch:
+def moved(rows: pa.RecordBatch, east: float, north: float) -> pa.RecordBatch:
     longitude = (rows["longitude"].to_numpy(zero_copy_only=False) + east + 180) % 360 - 180
-    rows = _with(rows, "longitude", pa.array(longitude, from_pandas=True))
-    return _with(rows, "latitude", pc.add(rows["latitude"], north))
+    rows = with_column(rows, "longitude", pa.array(longitude, from_pandas=True))
+    return with_column(rows, "latitude", pc.add(rows["latitude"], north))
 
 
-def _with(rows: pa.RecordBatch, name: str, column: pa.Array) -> pa.RecordBatch:
+def with_column(rows: pa.RecordBatch, name: str, column: pa.Array) -> pa.RecordBatch:
     return rows.set_column(rows.schema.get_field_index(name), name, column)
