@@ -64,10 +64,9 @@ class _Visit(NamedTuple):
 def crossings_of(flight: Flight, airspaces: AirspaceIndex) -> list[Crossing]:
     """Returns the crossings by entry time. A new `inside`, `active` or version begins a new one."""
     if not len(flight.track):
-        anywhere = _crossing(
-            flight, None, _Visit(0, flight.track.duration, Uncertainty.NO_POSITION)
-        )
-        return [anywhere] if airspaces.any_in_force(flight.start, flight.end) else []
+        whole = _Visit(0, flight.track.duration, Uncertainty.NO_POSITION)
+        is_any = airspaces.any_in_force(flight.start, flight.end)
+        return [_crossing(flight, None, whole)] if is_any else []
     bounds = PositionBounds(flight.track)
     ground = Ground(flight, bounds, airspaces.terrain)
     start, end = map(flight.time_at, bounds.span)
@@ -102,14 +101,15 @@ def _visits(
     if shape is not None:
         flags |= bounds.horizontal_uncertainty(shape, moments)
     for first, end, uncertainty in _stretches(flags):
-        is_open = Uncertainty.ALTITUDE_REFERENCE in uncertainty
-        is_unlikely = is_open and ground.puts_outside(airspace, moments[first:end])
+        needs_ground = Uncertainty.ALTITUDE_REFERENCE in uncertainty
+        is_unlikely = needs_ground and ground.puts_outside(airspace, moments[first:end])
         yield _Visit(instants[first // 2], instants[end // 2], uncertainty, not is_unlikely)
 
 
 def _stretches(flags: np.ndarray) -> Iterator[tuple[int, int, Uncertainty]]:
     """Yields each run that is not outside and has one `inside` and `active`, with its flags."""
-    is_possible, is_unknown = flags & ~Uncertainty.SCHEDULE > 0, flags & Uncertainty.SCHEDULE > 0
+    is_possible = (flags & ~Uncertainty.SCHEDULE) > 0
+    is_unknown = (flags & Uncertainty.SCHEDULE) > 0
     verdicts = np.where(flags & Uncertainty.OUTSIDE, -1, 2 * is_possible + is_unknown)
     for first, end in pairwise([0, *np.flatnonzero(np.diff(verdicts)) + 1, len(flags)]):
         if verdicts[first] >= 0:

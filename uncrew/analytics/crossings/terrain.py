@@ -11,7 +11,6 @@ from tempfile import NamedTemporaryFile
 from typing import IO, Any
 
 import numpy as np
-import pyproj
 
 from uncrew.errors import UncrewError
 from uncrew.storage import open_store
@@ -30,14 +29,16 @@ class Terrain:
     """Reads only the cells that it is asked about, so the file may be large."""
 
     def __init__(self, location: str) -> None:
+        import pyproj  # slow to import, and most commands have no terrain
+
         self._location = location
-        with self._reading():
+        with self._reading(pyproj.exceptions.ProjError):
             self._raster = raster = _open(location)
-        if problem := _problem(raster):
-            raise UncrewError(f"{location} is no terrain: {problem}")
+            crs = pyproj.CRS(raster.crs) if raster.crs else None
+            if problem := _problem(raster, crs):
+                raise UncrewError(f"{location} is no terrain: {problem}")
+            self._to_raster = pyproj.Transformer.from_crs("OGC:CRS84", crs, always_xy=True)
         self._metres_per_unit = _METRES_PER_UNIT[_unit(raster)]
-        with self._reading():
-            self._to_raster = pyproj.Transformer.from_crs("OGC:CRS84", raster.crs, always_xy=True)
 
     def elevations(self, boxes: np.ndarray) -> np.ndarray:
         """Returns the lowest and highest ground in each box of west, south, east and north.
@@ -45,12 +46,13 @@ class Terrain:
         Both are NaN for a box with a void, partly off the raster, or of too many cells.
         """
         cells = self._cells(boxes)
-        size = self._raster.width, self._raster.height
+        size = np.array([self._raster.width, self._raster.height])
         is_covered = (cells[:, :2] >= 0).all(axis=1) & (cells[:, 2:] <= size).all(axis=1)
         found = np.full((len(boxes), 2), np.nan)
         if is_covered.any():
             # The ground between two cells' centres depends on both.
-            widened = (cells[is_covered] + [-0.5, -0.5, 1.5, 1.5]).astype(int).clip(0, size * 2)
+            widened = (cells[is_covered] + [-0.5, -0.5, 1.5, 1.5]).astype(int)
+            widened = widened.clip(0, np.tile(size, 2))
             distinct, which = np.unique(widened, axis=0, return_inverse=True)
             with self._reading():
                 found[is_covered] = np.array(self._ranges(distinct))[which.ravel()]
@@ -83,10 +85,10 @@ class Terrain:
         return [(part.min(), part.max()) for part in parts]
 
     @contextmanager
-    def _reading(self) -> Iterator[None]:
+    def _reading(self, other: type[Exception] = OSError) -> Iterator[None]:
         try:
             yield
-        except (OSError, pyproj.exceptions.ProjError) as error:
+        except (OSError, other) as error:
             cause = error.__cause__ or error
             raise UncrewError(f"cannot read {self._location} as a GeoTIFF: {cause}") from error
 
@@ -115,16 +117,12 @@ def _local_copy(location: str) -> IO[bytes]:
     return copy
 
 
-def _problem(raster: Any) -> str | None:
+def _problem(raster: Any, crs: Any) -> str | None:
     bands = [band for band in raster.colorinterp if band.name != "alpha"]
     if len(bands) != 1 or (raster.dtypes[0] == "uint8" and raster.scales[0] == 1):
         return "it is a picture, or has several bands"
-    crs = pyproj.CRS(raster.crs) if raster.crs else None
-    if (
-        not (crs and crs.geodetic_crs)
-        or raster.transform.is_identity
-        or raster.transform.is_degenerate
-    ):
+    has_grid = not (raster.transform.is_identity or raster.transform.is_degenerate)
+    if not (crs and crs.geodetic_crs and has_grid):
         return "it does not say where on Earth it lies"
     if any(axis.name == "Ellipsoidal height" for axis in crs.axis_info):
         return "its heights are above the ellipsoid, not the sea"
