@@ -9,6 +9,7 @@ from functools import cache
 from typing import Any, TypeVar
 
 import pyarrow as pa
+import zstandard
 from apache_beam import coders
 
 from uncrew.messages.delivery import Delivery
@@ -55,6 +56,16 @@ class FieldsCoder(coders.Coder):
         return cls(typehint)
 
 
+class CompressedCoder(FieldsCoder):
+    """Is for what crosses a shuffle in bulk, since Dataflow bills those bytes."""
+
+    def encode(self, value: Any) -> bytes:
+        return zstandard.compress(super().encode(value))
+
+    def decode(self, encoded: bytes) -> Any:
+        return super().decode(zstandard.decompress(encoded))
+
+
 class _EnumCoder(coders.Coder):
     def __init__(self, element_type: type[Enum]) -> None:
         self._type = element_type
@@ -70,6 +81,10 @@ def coded(element_type: type[T]) -> type[T]:
     """Makes `FieldsCoder` the coder of a dataclass, and returns the class."""
     coders.registry.register_coder(element_type, FieldsCoder)
     return element_type
+
+
+def compressed(element_type: type) -> None:
+    coders.registry.register_coder(element_type, CompressedCoder)
 
 
 @cache

@@ -9,7 +9,7 @@ from uncrew.messages.message import Message, MessageBatch
 from uncrew.storage import open_store
 
 # Eight of these fill a group, which then need not wait for its time to pass.
-BATCHES = [MessageBatch.of(Message("", b"%d/%d" % (b, n)) for n in range(1250)) for b in range(8)]
+BATCHES = [MessageBatch.of(Message("", b"%d/%d" % (b, n)) for n in range(6250)) for b in range(8)]
 
 
 def append_together(journal):
@@ -38,4 +38,4 @@ def test_a_failed_write_fails_every_thread_of_its_group_and_no_later_one(tmp_pat
             with pytest.raises(DeniedError):
                 outcome.result()
     (delivery,) = filter(None, (each.result() for each in append_together(journal)))
-    assert len(delivery.messages) == 10_000
+    assert len(delivery.messages) == 50_000

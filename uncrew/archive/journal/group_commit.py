@@ -17,7 +17,7 @@ from uncrew.retries import with_retry
 from uncrew.storage.base import Store
 
 _GATHER_SECONDS = 2.0
-_ENOUGH_MESSAGES, _ENOUGH_BYTES = 10_000, 4 * 2**20
+_ENOUGH_MESSAGES, _ENOUGH_BYTES = 50_000, 8 * 2**20
 # A segment's shard says which reader recovers it and which step settles it, so they are spread.
 _SHARDS = 256
 
