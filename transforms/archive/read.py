@@ -40,6 +40,8 @@ from uncrew.times import parse_interval
 _SHORTEST_BATCH_SECONDS, _LONGEST_BATCH_SECONDS = 0.5, 4.0
 # A drone that wakes must be heard within the grace.
 _SHORTEST_REST_SECONDS, _LONGEST_REST_SECONDS = 0.25, 20.0
+# With a batch's wait, this keeps each event under 45 s from the journal.
+_LONGEST_FILL_SECONDS = 36.0
 
 
 class ReadFlightLogs(beam.PTransform[PBegin, PCollection[Delivery]]):
@@ -136,6 +138,7 @@ class ReadFlightLogs(beam.PTransform[PBegin, PCollection[Delivery]]):
             prefix=self._prefix or default_prefix("archive", store.url),
             discovery_interval=self._interval,
             longest_rest=self._quarter_of_grace(_SHORTEST_REST_SECONDS, _LONGEST_REST_SECONDS),
+            fill_time=min(self._schedule.grace / 3, _LONGEST_FILL_SECONDS),
         )
 
     def _read_fleet(self, sources: Sources, store: Store) -> ReadPubSub[Delivery]:

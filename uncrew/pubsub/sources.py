@@ -18,6 +18,8 @@ class Sources:
         prefix: Starts the name of each subscription that is made for a topic.
         discovery_interval: Seconds between checks for new topics.
         longest_rest: The most seconds between two pulls of an idle subscription.
+        fill_time: The seconds for which a drone's own topic, if it has retention, is left to fill
+            between pulls. With 0 it is pulled as often as any other.
         from_history: Whether a new subscription begins with what its topic has retained.
     """
 
@@ -27,6 +29,7 @@ class Sources:
     prefix: str = ""
     discovery_interval: float = 60.0
     longest_rest: float = 2.0
+    fill_time: float = 0.0
     from_history: bool = True
 
     @property

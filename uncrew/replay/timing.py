@@ -33,10 +33,9 @@ class Timing:
         """Google says that a seek may take a minute."""
         return 6 * self.long_silence
 
-    @property
-    def journal_delay(self) -> float:
-        """How long the archiver may take to pull an event and journal it."""
-        return 2 * self.long_silence
+    def journal_delay(self, *, is_on_topic: bool = False) -> float:
+        """How long the archiver may take to journal an event. It leaves a drone's topic to fill."""
+        return (6 if is_on_topic else 2) * self.long_silence
 
 
 @dataclass(frozen=True)
@@ -106,7 +105,7 @@ def least_quiet(timeline: Timeline, status: FeedStatus, timing: Timing) -> float
     quiet = 0.0 if timeline.has_ended else timing.idle_timeout
     if is_journal_only(timeline, status):
         silence = timing.long_silence if timeline.missing else timing.short_silence
-        return max(quiet, silence) + timing.journal_delay
+        return max(quiet, silence) + timing.journal_delay(is_on_topic=bool(status.problem))
     return quiet
 
 

@@ -20,6 +20,7 @@ from uncrew.pubsub.read.sink import Shard
 from uncrew.pubsub.sources import Sources, subscription_for
 
 P = "fleet"
+OTHER = {"uav_id": "another"}
 FLEET = Sources(fleet_projects=(P,), prefix="test", discovery_interval=0.1, longest_rest=0.1)
 
 
@@ -182,6 +183,27 @@ def test_a_backlog_in_short_answers_is_pulled_without_rests_and_several_at_once(
             running.until(lambda: held.hits > 1)
             held.lift()
             running.expect(*sent)
+
+
+def test_only_a_drones_own_topic_with_retention_is_left_to_fill_until_a_stop(faults):
+    pubsub.create_topic(P, "flightlog-own")
+    pubsub.create_topic(P, "flightlog-all")
+    pubsub.create_topic(P, "flightlog-forgetful", retention_s=None)
+
+    def send_to_all(word):
+        messages = [Message(f"flightlog-{t}", f"{t} {word}".encode()) for t in ("own", "forgetful")]
+        pubsub.publish(P, [*messages, Message("flightlog-all", b"all " + word.encode(), OTHER)])
+
+    with reading(replace(FLEET, fill_time=10**9)) as running:
+        running.until(lambda: running.reader.followed == 3)
+        send_to_all("first")
+        running.expect(b"own first", b"forgetful first", b"all first")
+        for word in ("second", "third"):
+            send_to_all(word)
+            running.expect(f"forgetful {word}".encode(), f"all {word}".encode())
+        assert b"own third" not in {message.data for message in running.sink.stored}
+        running.reader.stop_pulling()
+        running.expect(b"own second", b"own third")
 
 
 def test_a_subscription_deleted_with_its_topic_is_dropped(faults, caplog, monkeypatch):

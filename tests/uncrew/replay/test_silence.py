@@ -89,7 +89,7 @@ def test_an_archiver_whose_clock_is_behind_does_not_end_a_flight(tmp_path, hub):
     journal(tmp_path, map(message, events[:10]))
     served = events_of(hub.watch("a", "f1"))
     assert take(served, 10) == events[:10]
-    time.sleep(FAST.journal_delay + FAST.short_silence)
+    time.sleep(FAST.journal_delay() + FAST.short_silence)
     journalled.journal(tmp_path, map(message, events[10:20]), at=time.time() - HOUR)
     assert take(served, 10) == events[10:20]
     journal(tmp_path, map(message, events[20:]))

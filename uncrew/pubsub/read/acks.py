@@ -1,8 +1,7 @@
 """Acknowledges messages without making the reader wait."""
 
 import threading
-from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -10,7 +9,6 @@ import grpc
 from more_itertools import chunked
 
 from uncrew.pubsub.clients import explain
-from uncrew.pubsub.read.puller import Pulled
 from uncrew.pubsub.read.stub import CONSUME, SubscriberStub
 from uncrew.retries import warn_throttled
 
@@ -26,12 +24,9 @@ class Acknowledger:
         self._outstanding: set[Any] = set()
         self._changed = threading.Condition()
 
-    def ack(self, responses: Iterable[Pulled]) -> None:
-        ids = defaultdict[str, list[str]](list)
-        for pulled in responses:
-            ids[pulled.subscription] += [received.ack_id for received in pulled.received]
-        for subscription, all_ids in ids.items():
-            for chunk in chunked(all_ids, _IDS_PER_REQUEST):
+    def ack(self, by_subscription: Mapping[str, Sequence[str]]) -> None:
+        for subscription, ids in by_subscription.items():
+            for chunk in chunked(ids, _IDS_PER_REQUEST):
                 call = self._stub.acknowledge(subscription, chunk, _TIMEOUT_SECONDS)
                 with self._changed:
                     self._outstanding.add(call)

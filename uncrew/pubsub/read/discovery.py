@@ -7,6 +7,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
+from typing import Protocol
 
 from google.pubsub_v1.types import Subscription, Topic
 
@@ -22,11 +23,13 @@ from uncrew.retries import warn_throttled
 # Google takes a second or two to make a subscription.
 _SUBSCRIBED_AT_ONCE = 32
 
-Follow = Callable[[str, str], None]
+
+class Follow(Protocol):
+    def __call__(self, subscription: str, topic: str, *, retains: bool = False) -> None: ...
 
 
 class Discovery:
-    """Calls `follow(subscription, topic)` for all that its shard should read, in every round."""
+    """Calls `follow` for all that its shard should read, in every round."""
 
     def __init__(
         self, sources: Sources, shard: Shard, admin: Admin, follow: Follow, stop: threading.Event
@@ -81,7 +84,7 @@ class Discovery:
                 continue
             current = existing.get(subscription_for(topic.name, self._sources.prefix))
             if current and current.topic == topic.name and not needs_rewind(current):
-                self._follow(current.name, topic.name)
+                self._follow(current.name, topic.name, retains=_retains(topic))
             else:
                 steps.append(partial(self._follow_topic, topic, existing.get))
 
@@ -109,7 +112,7 @@ class Discovery:
         return None
 
     def _follow_topic(self, topic: Topic, find: Callable[[str], Subscription | None]) -> None:
-        retains = bool(topic.message_retention_duration)
+        retains = _retains(topic)
         wants_history = self._sources.from_history
         for generation in itertools.count(1):
             name = subscription_for(topic.name, self._sources.prefix, generation)
@@ -129,7 +132,7 @@ class Discovery:
         try:
             self._admin.rewind_if_new(subscription)
         finally:
-            self._follow(subscription.name, topic.name)
+            self._follow(subscription.name, topic.name, retains=retains)
 
     def _follow_orphan(self, subscription: str, topic: str) -> None:
         """Keeps reading after the topic was deleted, since the backlog may not be empty."""
@@ -140,6 +143,10 @@ class Discovery:
                 f"{topic or 'a topic'} was deleted; still reading what {subscription} holds",
             )
         self._follow(subscription, topic)
+
+
+def _retains(topic: Topic) -> bool:
+    return bool(Topic.pb(topic).message_retention_duration.seconds)
 
 
 def check_sources(sources: Sources) -> None:

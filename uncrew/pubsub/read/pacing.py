@@ -2,12 +2,18 @@
 
 Pub/Sub may answer with ten messages, or none, from a backlog of millions. So a backlog shows in
 the age of an answer's messages: they were there already when the answer before it was given.
+
+A call costs as much CPU as dozens of events, so a drone's topic may be left to fill between pulls.
+It is then pulled until an answer holds only new messages, which shows that none were left behind.
 """
 
 import math
-from dataclasses import dataclass
+import random
+from dataclasses import dataclass, field
 
 _MOST_PULLS = 8
+# A topic that has filled has little time to lose over an empty answer, which proves nothing.
+_QUICK_INTERVAL = 0.25
 # Allows for the time that a message takes to become available, and for a small clock error.
 _SLACK_SECONDS = 2
 _SAME_DELAY_SECONDS, _STEADY_SECONDS, _RELEARN_SECONDS = 1, 5, 600
@@ -47,29 +53,47 @@ class Pace:
         interval: The seconds between pulls of a steady flow, so that each carries several events.
         longest_rest: What the interval grows to, if a server answers empty pulls at once.
         last_answer: When Pub/Sub last answered, or else when following began.
+        fill_time: Takes the place of `interval`, unless it is 0.
         backlog_pulls: How many pulls to keep open without a rest. It is 0 without a backlog.
+        may_have_more: Whether the last answer had messages that were there before its pull.
     """
 
     interval: float
     longest_rest: float
     last_answer: float
+    fill_time: float = 0
     backlog_pulls: int = 0
+    may_have_more: bool = False
     _empty_answers: int = 0
+    _waited: float = 0
+    _phase: float = field(default_factory=random.random)  # spreads a fleet's pulls evenly
 
     def note_answer(
-        self, published: list[float], arrival: float, clock: ServerClock, *, is_full: bool
+        self,
+        published: list[float],
+        arrival: float,
+        waited: float,
+        clock: ServerClock,
+        *,
+        is_full: bool,
     ) -> None:
         """`published` has the publish times of some of the answer's messages, if it has any."""
         if published:
             clock.observe(max(published), arrival)
-        left_behind = clock.at(self.last_answer) - _SLACK_SECONDS
-        if is_full or min(published, default=math.inf) < left_behind:
+        oldest = min(published, default=math.inf) + _SLACK_SECONDS
+        if is_full or oldest < clock.at(self.last_answer):
             self.backlog_pulls = min(self.backlog_pulls + 1, _MOST_PULLS)
         else:
             self.backlog_pulls = max(self.backlog_pulls - 1, 0)
+        self.may_have_more = oldest < clock.at(arrival - waited)
         self._empty_answers = 0 if published else self._empty_answers + 1
-        self.last_answer = arrival
+        self.last_answer, self._waited = arrival, waited
 
-    def period(self) -> float:
-        """Returns the least time from the start of one pull to the next, without a backlog."""
-        return min(self.longest_rest, self.interval * 2.0 ** min(self._empty_answers, 10))
+    def rest(self) -> float:
+        """Returns the time from the last answer to the next pull, without a backlog."""
+        if self.fill_time and not self._empty_answers:
+            until_turn = (self._phase * self.fill_time - self.last_answer) % self.fill_time
+            return 0 if self.may_have_more else until_turn
+        interval = _QUICK_INTERVAL if self.fill_time else self.interval
+        period = min(self.longest_rest, interval * 2.0 ** min(self._empty_answers, 10))
+        return max(0, period - self._waited)

@@ -18,8 +18,10 @@ from typing import Any
 import grpc
 
 from uncrew.errors import NotFoundError
+from uncrew.messages.ids import UAV_ATTRIBUTE, uav_of
 from uncrew.pubsub.clients import explain, open_channel
 from uncrew.pubsub.read.pacing import Pace, ServerClock
+from uncrew.pubsub.read.responses import Pulled
 from uncrew.pubsub.read.stub import CONSUME, SubscriberStub, received_messages
 from uncrew.retries import back_off, warn_throttled
 from uncrew.steady_clock import clock
@@ -38,17 +40,8 @@ _TIMEOUT, _BACKLOG_TIMEOUT = 60, 15
 _STALLED_SECONDS = 10
 # A new subscription may not be found at first, so it counts as deleted only after some tries.
 _TRIES_TO_FIND = 3
-
-
-@dataclass(frozen=True)
-class Pulled:
-    """One response: `received` holds Pub/Sub's `ReceivedMessage`s."""
-
-    subscription: str
-    topic: str
-    received: Sequence[Any]
-    size: int
-    arrival: float
+# Before a stop, pulling goes on until nothing old has come for a moment, or time is up.
+_CAUGHT_UP_SECONDS, _LONGEST_CATCH_UP_SECONDS = 1, 10
 
 
 @dataclass
@@ -58,6 +51,7 @@ class _Followed:
     stub: SubscriberStub
     pace: Pace
     gets_large_answers: bool = False
+    is_shared: bool = False
     failures: int = 0
     scheduled: int = 0
     # Held because gRPC cancels a call whose future is collected.
@@ -69,13 +63,16 @@ class _Followed:
 
 
 class Puller:
-    """Thread-safe. `interval` and `longest_rest` are those of each subscription's `Pace`."""
+    """Thread-safe. Its arguments are those of each subscription's `Pace`."""
 
-    def __init__(self, interval: float, longest_rest: float) -> None:
+    def __init__(self, interval: float, longest_rest: float, fill_time: float) -> None:
         self.last_answer = 0.0
         self.last_failure = 0.0
         self._interval = interval
         self._longest_rest = longest_rest
+        # A topic that has filled takes two pulls, so a short time would save nothing.
+        self._fill_time = fill_time if fill_time >= 2 * interval else 0
+        self._last_old_answer = 0.0
         self._changed = threading.Condition()
         self._followed: dict[str, _Followed] = {}
         self._clock = ServerClock()
@@ -92,17 +89,16 @@ class Puller:
     def __len__(self) -> int:
         return len(self._followed)
 
-    def follow(self, subscription: str, topic: str) -> None:
-        """Starts pulling from a subscription, unless it already does, until it is deleted."""
+    def follow(self, subscription: str, topic: str, *, retains: bool = False) -> None:
+        """Starts pulling from a subscription, unless it already does, until it is deleted.
+
+        Only a topic that `retains` is left to fill: a replay finds all others in the journal.
+        """
         with self._changed:
-            if self._closed or subscription in self._followed:
+            if self._closed:
                 return
-            with_room = (stub for stub, load in self._load.items() if load < _PULLS_PER_CONNECTION)
-            stub = next(with_room, None) or self._connect()
-            self._load[stub] += 1
-            pace = Pace(self._interval, self._longest_rest, time.time())
-            self._followed[subscription] = _Followed(subscription, topic, stub, pace)
-            self._schedule(self._followed[subscription], 0)
+            followed = self._followed.get(subscription) or self._add(subscription, topic)
+            followed.pace.fill_time = self._fill_time if retains and not followed.is_shared else 0
 
     def oldest_arrival(self) -> float:
         """Returns when the oldest buffered response arrived, or the present if there is none."""
@@ -119,12 +115,25 @@ class Puller:
         with self._changed:
             while self._buffer and messages < BATCH_MESSAGES and size < BATCH_BYTES:
                 taken.append(self._buffer.popleft())
-                messages += len(taken[-1].received)
-                size += taken[-1].size
+                messages += taken[-1].count
+                size += len(taken[-1].content)
             self._messages -= messages
             self._bytes -= size
             self._changed.notify()
         return taken
+
+    def catch_up(self) -> None:
+        """Pulls what waits in the topics that were left to fill, as far as the buffer has room."""
+        with self._changed:
+            if self._closed or not any(each.pace.fill_time for *_, each in self._due):
+                return
+            self._due = sorted((0 if f.pace.fill_time else due, n, f) for due, n, f in self._due)
+            self._last_old_answer = began = time.monotonic()
+            self._changed.notify()
+        while (now := time.monotonic()) < self._last_old_answer + _CAUGHT_UP_SECONDS:
+            if now > began + _LONGEST_CATCH_UP_SECONDS:
+                return
+            time.sleep(0.1)
 
     def close(self) -> None:
         """Stops pulling. What was pulled can still be taken."""
@@ -133,6 +142,15 @@ class Puller:
             self._changed.notify()
         for channel in self._channels:
             channel.close()
+
+    def _add(self, subscription: str, topic: str) -> _Followed:
+        with_room = (stub for stub, load in self._load.items() if load < _PULLS_PER_CONNECTION)
+        stub = next(with_room, None) or self._connect()
+        self._load[stub] += 1
+        pace = Pace(self._interval, self._longest_rest, time.time())
+        followed = self._followed[subscription] = _Followed(subscription, topic, stub, pace)
+        self._schedule(followed, 0)
+        return followed
 
     def _connect(self) -> SubscriberStub:
         self._channels.append(open_channel())
@@ -191,10 +209,8 @@ class Puller:
             self._extra_pulls -= extra
             followed.outstanding.remove(call)
             if received:
-                now = clock.now()
-                self._buffer.append(
-                    Pulled(followed.subscription, followed.topic, received, len(content), now)
-                )
+                names = followed.subscription, followed.topic
+                self._buffer.append(Pulled(*names, content, len(received), clock.now()))
                 self._messages += len(received)
                 self._bytes += len(content)
             if self._closed:
@@ -210,14 +226,19 @@ class Puller:
 
     def _after_answer(self, followed: _Followed, received: Sequence[Any], began: float) -> None:
         pace, is_full = followed.pace, len(received) >= _SMALL_PULL
-        ends = (received[0], received[-1]) if received else ()
-        published = [one.message.publish_time.ToMicroseconds() / 1e6 for one in ends]
-        pace.note_answer(published, time.time(), self._clock, is_full=is_full)
+        ends = (received[0].message, received[-1].message) if received else ()
+        if pace.fill_time and any(_is_of_another(one, followed.topic) for one in ends):
+            followed.is_shared, pace.fill_time = True, 0
+        published = [one.publish_time.ToMicroseconds() / 1e6 for one in ends]
+        waited = time.monotonic() - began
+        pace.note_answer(published, time.time(), waited, self._clock, is_full=is_full)
+        if pace.may_have_more:
+            self._last_old_answer = time.monotonic()
         followed.failures, followed.gets_large_answers = 0, is_full
         while followed.pulls < pace.backlog_pulls:
             self._schedule(followed, 0)
         if not followed.pulls:
-            self._schedule(followed, max(0.0, began + pace.period() - time.monotonic()))
+            self._schedule(followed, pace.rest())
 
     def _after_failure(self, followed: _Followed, call: Any) -> None:
         self.last_failure = time.time()
@@ -231,3 +252,8 @@ class Puller:
             warn_throttled("gone", f"{error} any more; it is followed again if its topic is found")
             return
         self._schedule(followed, back_off(followed.failures, longest=15))
+
+
+def _is_of_another(message: Any, topic: str) -> bool:
+    """A shared topic may be named like a drone's."""
+    return message.attributes.get(UAV_ATTRIBUTE, "") not in ("", uav_of(topic))

@@ -8,16 +8,16 @@ abandoned holds nothing that was acknowledged.
 import logging
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from typing import Generic, Self, TypeVar
 
 from uncrew.errors import UnavailableError, UncrewError
-from uncrew.messages.message import MessageBatch
 from uncrew.pubsub.clients import open_channel
 from uncrew.pubsub.read.acks import Acknowledger
 from uncrew.pubsub.read.admin import Admin
 from uncrew.pubsub.read.discovery import Discovery
-from uncrew.pubsub.read.puller import Pulled, Puller
+from uncrew.pubsub.read.puller import Puller
+from uncrew.pubsub.read.responses import Received, decode_responses
 from uncrew.pubsub.read.sink import MessageSink, Shard
 from uncrew.pubsub.sources import Sources
 from uncrew.retries import back_off, warn_throttled
@@ -45,8 +45,8 @@ class FleetReader(Generic[T]):
         self._stop = threading.Event()
         self._channel = open_channel()
         self._acks = Acknowledger(self._channel)
-        self._puller = Puller(max(batch_seconds, 1.0), sources.longest_rest)
-        self._unstored: tuple[list[Pulled], MessageBatch] | None = None
+        self._puller = Puller(max(batch_seconds, 1.0), sources.longest_rest, sources.fill_time)
+        self._unstored: Received | None = None
         self._recovering: Iterator[T] | None = None
         self._recover_since: float | None = 0.0
         self._watermark = 0.0
@@ -80,7 +80,7 @@ class FleetReader(Generic[T]):
 
     def watermark(self) -> float:
         """Returns the arrival of the next element: no later one is earlier. It never goes back."""
-        waiting = self._unstored[0][0].arrival if self._unstored else self._puller.oldest_arrival()
+        waiting = self._unstored.arrival if self._unstored else self._puller.oldest_arrival()
         self._watermark = max(self._watermark, waiting)
         return self._watermark
 
@@ -112,12 +112,14 @@ class FleetReader(Generic[T]):
     def stop_pulling(self) -> None:
         """After this, `poll` gives what was pulled without waiting for more."""
         self._stop.set()
+        self._puller.catch_up()
         self._puller.close()
         self._next_try = 0.0
 
     def close(self) -> None:
         """What was pulled and not stored comes again after its ack deadline."""
-        self.stop_pulling()
+        self._stop.set()
+        self._puller.close()
         self._acks.wait(_TIME_FOR_LAST_ACKS)
         self._channel.close()
 
@@ -137,11 +139,10 @@ class FleetReader(Generic[T]):
             ready = waited >= self._batch_seconds or self._puller.has_full_batch()
             if not (ready or self._stop.is_set()) or not (responses := self._puller.take()):
                 return None
-            self._unstored = responses, _to_batch(responses)
-        responses, batch = self._unstored
-        element = self._sink.store(batch)
+            self._unstored = decode_responses(responses)
+        element = self._sink.store(self._unstored.messages)
+        self._acks.ack(self._unstored.ack_ids)
         self._unstored = None
-        self._acks.ack(responses)
         self.last_pull = time.time()
         return element
 
@@ -171,16 +172,3 @@ class FleetReader(Generic[T]):
             may_pass = any(isinstance(error, UnavailableError) for error in errors)
             failed_rounds = failed_rounds + 1 if may_pass else 0
             self._stop.wait(back_off(failed_rounds, interval) if may_pass else interval)
-
-
-def _to_batch(responses: Sequence[Pulled]) -> MessageBatch:
-    messages = [received.message for pulled in responses for received in pulled.received]
-    published = [message.publish_time for message in messages]
-    return MessageBatch.from_columns(
-        [pulled.topic for pulled in responses for _ in range(len(pulled.received))],
-        [message.data for message in messages],
-        [sorted(a.items()) if (a := message.attributes) else [] for message in messages],
-        [message.ordering_key for message in messages],
-        [message.message_id for message in messages],
-        [moment.seconds * 1_000_000 + moment.nanos // 1000 for moment in published],
-    )
