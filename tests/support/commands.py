@@ -43,17 +43,19 @@ class Running:
 
 
 @contextmanager
-def running(*arguments, **popen):
+def running(*arguments, program=UNCREW, **popen):
     """Starts a command in the background, and kills it afterwards if it is still there."""
     with tempfile.NamedTemporaryFile() as log:
-        process = subprocess.Popen([*UNCREW, *map(str, arguments)], stdout=log, stderr=log, **popen)
+        process = subprocess.Popen(
+            [*program, *map(str, arguments)], stdout=log, stderr=log, **popen
+        )
         command = Running(process, Path(log.name))
         try:
             yield command
         finally:
             process.kill()
             process.wait()
-            print(command.output)  # pytest shows it when the test fails
+            print(command.output, file=sys.stderr)  # pytest shows it when the test fails
 
 
 def eventually(probe, seconds=120):

@@ -28,12 +28,12 @@ def message(payload, uav="a", **attributes):
     return Message(f"flightlog-{uav}", data, attributes)
 
 
-def store(folder, messages, *, window=1800, trees=tuple(Tree), schema=None, mapping=None):
+def store(folder, messages, *, window=1800, trees=tuple(Tree), schema=None, mapping=None, fresh=()):
     """Archives good messages without Beam, and returns what was written."""
     archive = Archive.prepare(str(folder), trees, schema, mapping)
     events, rejects = validate(MessageBatch.of(messages), archive.schema)
     assert not rejects
-    return write_events(pa.Table.from_batches([events]), archive, Schedule(window, 0))
+    return write_events(pa.Table.from_batches([events]), archive, Schedule(window, 0), fresh)
 
 
 def contents(folder, *tops):

@@ -14,7 +14,7 @@ from apache_beam.transforms.window import TimestampedValue
 from apache_beam.utils.timestamp import Timestamp
 
 from transforms import metrics
-from transforms.coders import coded
+from transforms.coders import compressed
 from uncrew.archive.journal.segments import Segment
 from uncrew.archive.journal.tallies import Tally, tally_writer
 from uncrew.archive.windows import Schedule
@@ -26,8 +26,9 @@ from uncrew.messages.delivery import Delivery
 from uncrew.messages.jsonl import reject_line
 from uncrew.storage.base import Store
 
-coded(EventBundle)
+compressed(EventBundle)
 
+_HOUR = 3600
 EVENTS, REJECTS = "events", "rejects"
 
 
@@ -39,8 +40,8 @@ def due_at(value: Any, due: int, not_before: Timestamp) -> TimestampedValue[Any]
 class ScheduleBundles(beam.DoFn):
     """Gives `(shard, EventBundle)` under the tags `EVENTS` and `REJECTS`.
 
-    In a stream, an element's timestamp is its arrival. In a batch every event is on time, and
-    the due time is part of the key: Prism drops what is stamped earlier than its input.
+    In a stream, an element's timestamp is its arrival. In a batch the windows that start in one
+    hour fall due together, and that is part of the key: Prism drops what is stamped in the past.
     """
 
     def __init__(
@@ -73,7 +74,7 @@ class ScheduleBundles(beam.DoFn):
                 arrival = 0 if segment.is_held else min(now, segment.written_at)
             due, late = self._schedule.due(nanos, arrival, now)
         else:
-            now, due, late = 0, self._schedule.on_time(nanos), 0
+            now, due, late = 0, self._schedule.window_starts(nanos) // _HOUR * _HOUR, 0
         unknown = count_unknown(events, self._schema)
         tally = Tally(len(events) + len(rejects), len(rejects), unknown)
         metrics.count("read", tally.read)

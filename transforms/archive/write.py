@@ -2,7 +2,8 @@
 
 import logging
 import os
-from collections.abc import Iterable, Iterator, Mapping
+import sys
+from collections.abc import Container, Iterable, Iterator
 from functools import partial
 from typing import Any, Self
 
@@ -18,13 +19,15 @@ from transforms.archive.settle import Progress, SettleJournal, progress_of
 from transforms.batching import Messages, in_batches
 from transforms.grouping import GroupEvery
 from transforms.pubsub import shared_topic
+from uncrew.archive import meta
 from uncrew.archive.archive import Archive
-from uncrew.archive.journal.held import held_up, set_aside
-from uncrew.archive.journal.segments import Journal, Segment
+from uncrew.archive.journal.held import held_up
+from uncrew.archive.journal.segments import Journal
 from uncrew.archive.journal.sink import time_to_write
 from uncrew.archive.layout import parse_trees
 from uncrew.archive.windows import Schedule
 from uncrew.archive.write.bundles import EventBundle, unpack_events, write_rejects
+from uncrew.archive.write.held_up import set_drones_aside
 from uncrew.archive.write.writer import write_events
 from uncrew.errors import UnavailableError, UncrewError
 from uncrew.events.mapping_file import read_mapping_file
@@ -105,11 +108,7 @@ class WriteToArchive(beam.PTransform[Messages, PCollection[str]]):
         keyed_bundle = beam.typehints.Tuple[int, EventBundle]
         bundles[EVENTS].element_type = bundles[REJECTS].element_type = keyed_bundle
 
-        # A backlog in Dataflow's own source holds the watermark back. The clock then closes windows
-        # and settles their segments, before a reader would feed those again as overdue.
-        may_be_held = is_stream and shared_topic.has_native_source(messages.pipeline)
-        slack = time_to_write(self._schedule) // 3 if may_be_held else 0
-        patience = self._schedule.longest_wait + slack if may_be_held else 0
+        patience, slack = self._patience(messages)
         by_second = partial(GroupEvery[EventBundle], 1, may_be_late=may_be_late, patience=patience)
         when_due: Any = by_second if is_stream else beam.GroupByKey
 
@@ -134,16 +133,29 @@ class WriteToArchive(beam.PTransform[Messages, PCollection[str]]):
         names: PCollection[str] = written[_FILES] | "FileNames" >> beam.WindowInto(GlobalWindows())
         return names
 
+    def _patience(self, messages: PCollection[Any]) -> tuple[int, int]:
+        """Returns how long events, and then notes of progress, wait for a watermark that lags.
+
+        A backlog in Dataflow's own source makes it lag. The clock then closes windows and settles
+        their segments, before a reader would feed those again as overdue. 0 is for ever.
+        """
+        if messages.is_bounded or not shared_topic.has_native_source(messages.pipeline):
+            return 0, 0
+        slack = time_to_write(self._schedule) // 3
+        return self._schedule.longest_wait + slack, slack
+
 
 class _WriteEvents(beam.DoFn):
     def __init__(self, archive: Archive, schedule: Schedule, *, is_stream: bool) -> None:
         self._archive = archive
         self._is_stream = is_stream
         self._schedule = schedule
+        self._was_empty = meta.is_empty(archive.store)
 
     def process(self, group: _Group, timestamp: Any = beam.DoFn.TimestampParam) -> Iterator[Any]:
         bundles = list(group[1])
-        written = write_events(unpack_events(bundles), self._archive, self._schedule)
+        fresh = self._fresh_windows(bundles)
+        written = write_events(unpack_events(bundles), self._archive, self._schedule, fresh)
         metrics.count("written", written.events)
         metrics.count("duplicate", written.duplicates)
         metrics.count("files", written.files)
@@ -155,25 +167,15 @@ class _WriteEvents(beam.DoFn):
         if written.held and not self._is_stream:
             yield TaggedOutput(_FAILURES, held_up(written.held))
         elif written.held:
-            bundles = self._set_aside(bundles, written.held)
+            metrics.count("held_up", len(written.held))
+            bundles = set_drones_aside(bundles, written.held, Journal(self._archive.store))
         yield from progress_of(bundles, timestamp)
 
-    def _set_aside(
-        self, bundles: list[EventBundle], causes: Mapping[str, str]
-    ) -> list[EventBundle]:
-        """Returns the bundles that are now done with. One that was set aside before stays so."""
-        if not all(bundle.progress.segment for bundle in bundles):
-            raise UncrewError(held_up(causes))  # another source has no journal to wait in
-        metrics.count("held_up", len(causes))
-        warn_throttled("held", f"{held_up(causes)}; its events wait in raw/, and others go on")
-        fresh = [bundle for bundle in bundles if not Segment(bundle.progress.segment).is_held]
-        set_aside(unpack_events(fresh), causes, Journal(self._archive.store))
-        return [
-            bundle
-            for bundle in bundles
-            if not Segment(bundle.progress.segment).is_held
-            or causes.keys().isdisjoint(unpack_events([bundle])["uav"].unique().to_pylist())
-        ]
+    def _fresh_windows(self, bundles: list[EventBundle]) -> Container[int]:
+        """In a stream that is the one that closes now, and in a new archive's batch it is all."""
+        if self._is_stream:
+            return {bundle.due - self._schedule.grace - self._schedule.window for bundle in bundles}
+        return range(sys.maxsize if self._was_empty else 0)
 
 
 def _any(failures: Iterable[str]) -> str:

@@ -8,8 +8,15 @@ from typing import Self
 
 import pyarrow as pa
 
-from uncrew.archive import meta
-from uncrew.archive.layout import Tree, WindowFile, day_of_folder, flight_folder, topic_folder
+from uncrew.archive import meta, writers
+from uncrew.archive.layout import (
+    Tree,
+    WindowFile,
+    date_folder,
+    day_of_folder,
+    flight_folder,
+    topic_folder,
+)
 from uncrew.archive.parquet import from_parquet
 from uncrew.archive.recent import RecentStore
 from uncrew.archive.windows import Window
@@ -43,7 +50,7 @@ class Archive:
         """
         store = open_store(location)
         meta.check_format(store)
-        schema, complete = meta.newest_schema(store), meta.complete_trees(store)
+        schema, complete = meta.newest_schema(store), writers.complete_trees(store)
         trees = tuple(tree for tree in Tree if tree in complete)
         return cls(RecentStore(store, schema) if recent else store, schema, trees)
 
@@ -61,7 +68,7 @@ class Archive:
             meta.next_schema(store, schema).with_mapping(mapping)
         meta.declare_format(store)
         registered = meta.register_mapping(store, meta.register_schema(store, schema), mapping)
-        meta.declare_trees(store, trees)
+        writers.declare_trees(store, trees)
         if not meta.is_indexed(store, registered):
             _log.warning("%s", index_advice(store))
         return cls(store, registered, tuple(tree for tree in Tree if tree in trees))
@@ -79,11 +86,17 @@ class Archive:
         uav: str | None = None,
         start: int | None = None,
         end: int | None = None,
+        days: Iterable[date] | None = None,
     ) -> list[WindowFile]:
-        """Lists, in time order, the files that may hold such events, with few listings."""
+        """Lists, in time order, the files that may hold such events, with few listings.
+
+        `days` narrows the Parquet tree.
+        """
         tops: Iterable[str]
         if tree is Tree.PARQUET:
-            tops = (f"{tree}/{top}" for top in self.store.folders(tree) if _day_in(top, start, end))
+            if days is None:
+                days = filter(None, map(day_of_folder, self.store.folders(tree)))
+            tops = (date_folder(day) for day in days if _span(day).overlaps(start, end))
         elif flight is not None:
             tops = [flight_folder(flight)]
         else:
@@ -117,8 +130,5 @@ def index_advice(store: Store) -> str:
     )
 
 
-def _day_in(folder: str, start: int | None, end: int | None) -> bool:
-    if not (day := day_of_folder(folder)):
-        return False
-    midnight = (day - date(1970, 1, 1)).days * SECONDS_PER_DAY
-    return Window(midnight, SECONDS_PER_DAY).overlaps(start, end)
+def _span(day: date) -> Window:
+    return Window((day - date(1970, 1, 1)).days * SECONDS_PER_DAY, SECONDS_PER_DAY)

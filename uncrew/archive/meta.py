@@ -1,7 +1,6 @@
-"""What an archive says of itself in `meta/`: its format, schemas, mappings and trees."""
+"""What an archive says of itself in `meta/`: its format, schemas and mappings."""
 
 import json
-from collections.abc import Collection
 
 from uncrew.archive.layout import Tree
 from uncrew.archive.parquet import to_parquet
@@ -16,7 +15,6 @@ FORMAT_VERSION = 1
 _FORMAT = "meta/format.json"
 _SCHEMAS = "meta/schemas/"
 _MAPPINGS = "meta/mappings/"
-_TREES = "meta/trees/"
 _BUILT_IN_EVENT = "uncrew.flightlog.v1.FlightLogEvent"
 
 
@@ -25,7 +23,7 @@ def check_format(store: Store) -> None:
         version = json.loads(store.read(_FORMAT))["format_version"]
     except NotFoundError:
         # Someone may have copied a tree alone, which is readable with the built-in schema.
-        if not any(store.folders(tree) for tree in Tree):
+        if is_empty(store):
             raise NotFoundError(f"there is no archive at {store.url}") from None
         return
     except (ValueError, KeyError, TypeError):
@@ -69,10 +67,10 @@ def register_mapping(store: Store, schema: EventSchema, given: str | None) -> Ev
         if given is None or given == newest.mapping.text:
             return newest
         mapped = schema.with_mapping(given)
-        is_empty = not any(store.folders(tree) for tree in Tree)
+        was_empty = is_empty(store)
         is_covered = _missions(mapped) <= _missions(newest) and is_indexed(store, newest)
         if store.create(f"{_MAPPINGS}{count:03d}.toml", given.encode()) and (
-            is_empty or is_covered
+            was_empty or is_covered
         ):
             declare_indexed(store, mapped)
 
@@ -92,16 +90,8 @@ def is_indexed(store: Store, schema: EventSchema) -> bool:
     return bool(names and store.files(names[-1].removesuffix(".toml") + ".indexed"))
 
 
-def declare_trees(store: Store, trees: Collection[Tree]) -> None:
-    store.create(_TREES + "-".join(sorted(trees)), b"")
-
-
-def complete_trees(store: Store) -> set[Tree]:
-    """Returns the trees that every writer has written, and that so hold every event."""
-    written = [set(entry.name.removeprefix(_TREES).split("-")) for entry in store.files(_TREES)]
-    if not written:
-        return {tree for tree in Tree if store.folders(tree)}
-    return {tree for tree in Tree if all(tree in trees for trees in written)}
+def is_empty(store: Store) -> bool:
+    return not any(store.folders(tree) for tree in Tree)
 
 
 def _grown(store: Store, newest: EventSchema | None, given: EventSchema | None) -> EventSchema:

@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from more_itertools import flatten, map_reduce
 
-from uncrew.archive import meta
+from uncrew.archive import meta, writers
 from uncrew.archive.archive import Archive, index_advice
 from uncrew.archive.columns import choose_columns, select
 from uncrew.archive.flight_keys import daily_flight
@@ -133,10 +133,16 @@ def scan(archive: Archive, query: Query) -> Iterator[pa.RecordBatch]:
 
 def find_files(archive: Archive, query: Query) -> list[WindowFile]:
     """Lists the files to read: from the tree that is laid out for the query, if it is complete."""
-    by_flight = query.flight is not None and Tree.JSON in archive.trees
+    wanted = asdict(query)
+    if query.flight is not None:
+        if Tree.JSON in archive.trees:
+            return archive.find(Tree.JSON, **wanted)
+        if (days := writers.parquet_only_days(archive.store)) is not None:
+            only_there = archive.find(Tree.PARQUET, days=days, **wanted)
+            return sorted(archive.find(Tree.JSON, **wanted) + only_there)
     # Where writers chose different trees, no tree has every event.
-    trees = [Tree.JSON] if by_flight else archive.trees[:1] or list(Tree)
-    return sorted(file for tree in trees for file in archive.find(tree, **asdict(query)))
+    trees = archive.trees[:1] or Tree
+    return sorted(file for tree in trees for file in archive.find(tree, **wanted))
 
 
 def merge(parts: Sequence[pa.RecordBatch], schema: EventSchema) -> pa.RecordBatch:

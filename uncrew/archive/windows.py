@@ -59,11 +59,6 @@ class Schedule:
         starts: np.ndarray = nanos // (self.window * NANOS_PER_SECOND) * self.window
         return starts
 
-    def on_time(self, nanos: np.ndarray) -> np.ndarray:
-        """Returns the second at which each event's own window closes."""
-        closes: np.ndarray = self.window_starts(nanos) + (self.window + self.grace)
-        return closes
-
     def due(self, nanos: np.ndarray, arrival: float, now: float) -> tuple[np.ndarray, int]:
         """Returns the second at which each event is to be written, and how many are not on time.
 
@@ -72,7 +67,7 @@ class Schedule:
         it. A backlog waits only seconds, or it would pile up for a whole window. So does what has
         missed its turn, when a segment is fed again: `now` is then later than `arrival`.
         """
-        own = self.on_time(nanos)
+        own = self.window_starts(nanos) + (self.window + self.grace)
         off_time = (own <= arrival) | (own > arrival + self.longest_wait)
         late = int(off_time.sum())
         soon = min(self._next_tick(now, self.window), self._next_tick(now, _BACKLOG_WAIT_SECONDS))

@@ -16,7 +16,7 @@ from tests.support.events import (
     store,
 )
 from uncrew.archive.layout import Tree, flight_folder, path_text
-from uncrew.archive.write import writer
+from uncrew.archive.write import duplicates, writer
 from uncrew.archive.write.writer import Written
 
 PARQUET = "parquet/date=2026-05-11/topic=flightlog-a/20260511T"
@@ -59,7 +59,7 @@ NO_FLIGHT = event(battery={"percent": 1}, flight="").SerializeToString()
 NAN = event(battery={"percent": math.nan}).SerializeToString()
 
 
-@pytest.mark.parametrize("together", [True, False], ids=["in one run", "across runs"])
+@pytest.mark.parametrize("runs", ["one", "two in a process", "two apart"])
 @pytest.mark.parametrize(
     ("one", "other", "events"),
     [
@@ -78,9 +78,11 @@ NAN = event(battery={"percent": math.nan}).SerializeToString()
         (message(PLAIN, "a"), message(PLAIN, "b"), 2),
     ],
 )
-def test_which_messages_are_one_event(tmp_path, together, one, other, events):
-    for run in [[one, other]] if together else [[one], [other]]:
+def test_which_messages_are_one_event(tmp_path, runs, one, other, events):
+    for run in [[one, other]] if runs == "one" else [[one], [other]]:
         store(tmp_path, run)
+        if runs == "two apart":
+            duplicates._remembered.clear()
     for tree in (parquet_rows, json_rows):
         assert sum(map(len, tree(tmp_path).values())) == events
 

@@ -2,7 +2,7 @@
 
 import itertools
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import TypeVar
@@ -12,18 +12,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from uncrew.archive.archive import Archive
-from uncrew.archive.layout import Tree, date_folder, flight_folder, topic_folder
+from uncrew.archive.layout import Tree, topic_folder
 from uncrew.archive.missions.index import add_entry, entries_of
-from uncrew.archive.parquet import to_parquet
-from uncrew.archive.windows import Schedule, Window
-from uncrew.archive.write.commit import Draft, Selection, commit, pick
+from uncrew.archive.windows import Schedule
+from uncrew.archive.write.commit import commit
+from uncrew.archive.write.drafts import drafts_of
+from uncrew.archive.write.neighbours import Neighbours
 from uncrew.errors import UnavailableError, UncrewError
-from uncrew.events.buffers import joined_bytes
-from uncrew.events.json_writing import to_lines
 from uncrew.events.mapping import Role
 from uncrew.events.ordering import order_events
 from uncrew.events.rows import to_rows
-from uncrew.events.validation import payloads_of
 from uncrew.retries import with_retry
 
 T = TypeVar("T")
@@ -48,15 +46,19 @@ class Written:
         return f"{self.events:,} events in {self.files:,} files, {self.duplicates:,} duplicates"
 
 
-def write_events(events: pa.Table, archive: Archive, schedule: Schedule) -> Written:
+def write_events(
+    events: pa.Table, archive: Archive, schedule: Schedule, fresh: Container[int] = ()
+) -> Written:
     """Stores each event that the archive lacks. It is safe to repeat, and to run twice at once.
 
-    A drone whose files the store refuses stops no other. Only an outage raises.
+    A drone whose files the store refuses stops no other. Only an outage raises. `fresh` is as
+    for `Neighbours`.
     """
     new = Counter[Tree]()
     names: list[str] = []
     refused: dict[str, str] = {}  # by the drone's folder
     mapping = archive.schema.mapping
+    neighbours = Neighbours(archive, schedule.window, fresh)
 
     def attempt(topic: str, write: Callable[..., T], *arguments: object) -> T | None:
         try:
@@ -76,9 +78,13 @@ def write_events(events: pa.Table, archive: Archive, schedule: Schedule) -> Writ
                 entries = entries_of(rows, mapping, schedule.window)
                 list(pool.map(lambda e: attempt(e.topic, add_entry, archive.store, e), entries))
             drafts = [
-                d for d in _drafts(ordered, rows, archive, schedule) if d.topic not in refused
+                d for d in drafts_of(ordered, rows, archive, schedule) if d.topic not in refused
             ]
-            parts = pool.map(lambda d: attempt(d.topic, with_retry, commit, d, archive), drafts)
+            for window in {draft.window for draft in drafts}:
+                neighbours.declare(window)
+            parts = pool.map(
+                lambda d: attempt(d.topic, with_retry, commit, d, archive, neighbours), drafts
+            )
             for file, count in filter(None, parts):
                 new[file.tree] += count
                 names.append(file.name)
@@ -105,46 +111,3 @@ def _in_chunks(events: pa.Table) -> Iterator[pa.RecordBatch]:
         edges = [0, *(np.flatnonzero(np.diff(pieces)) + 1), len(some)]
         for first, end in itertools.pairwise(edges):
             yield pa.concat_batches(some[first:end].to_batches())
-
-
-def _drafts(
-    events: pa.RecordBatch, rows: pa.RecordBatch, archive: Archive, schedule: Schedule
-) -> Iterator[Draft]:
-    schema = archive.schema
-    lines = to_lines(rows, schema, payloads_of(events)) if Tree.JSON in archive.trees else None
-    starts = schedule.window_starts(events["nanos"].to_numpy())
-    drones = events["uav"].dictionary_encode().indices.to_numpy()
-    edges = np.flatnonzero((np.diff(drones) != 0) | (np.diff(starts) != 0)) + 1
-
-    for first, end in itertools.pairwise([0, *edges.tolist(), len(rows)]):
-        window = Window(int(starts[first]), schedule.window)
-        topic = topic_folder(rows["uav_id"][first].as_py())
-        if Tree.PARQUET in archive.trees:
-            yield _parquet_draft(rows[first:end], topic, window, archive)
-        if lines is not None:
-            for flight, own in _by_flight(rows["flight_id"], first, end):
-                folder = f"{flight_folder(flight)}/{topic}"
-                yield _json_draft(pick(rows, own), pick(lines, own), folder, window)
-
-
-def _by_flight(flights: pa.Array, first: int, end: int) -> Iterator[tuple[str | None, Selection]]:
-    coded = flights[first:end].dictionary_encode(null_encoding="encode")
-    for code, flight in enumerate(coded.dictionary.to_pylist()):
-        own = first + np.flatnonzero(coded.indices.to_numpy() == code)
-        is_one_run = own[-1] - own[0] + 1 == len(own)
-        yield flight, slice(own[0], own[-1] + 1) if is_one_run else own
-
-
-def _parquet_draft(rows: pa.RecordBatch, topic: str, window: Window, archive: Archive) -> Draft:
-    folder = f"{date_folder(window.opens.date())}/{topic}"
-    return Draft(
-        Tree.PARQUET,
-        folder,
-        window,
-        rows,
-        lambda some: to_parquet(pick(rows, some), archive.schema),
-    )
-
-
-def _json_draft(rows: pa.RecordBatch, lines: pa.Array, folder: str, window: Window) -> Draft:
-    return Draft(Tree.JSON, folder, window, rows, lambda some: joined_bytes(pick(lines, some)))
