@@ -6,7 +6,10 @@ import sys
 from tests.support.offline import go_offline
 
 _QUICK = ("speed", "size")
-_OTHERS = ("scale", "streaming", "fleet", "mirror", "analytics", "findings", "message_files")
+_OTHERS = (
+    *("live", "backlog", "growth", "scale", "fleet"),
+    *("mirror", "analytics", "findings", "message_files"),
+)
 
 
 def main(argv: list[str]) -> int:
