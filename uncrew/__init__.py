@@ -10,7 +10,7 @@ from uncrew.errors import UncrewError
 
 if TYPE_CHECKING:
     from uncrew.analytics.survey import flights
-    from uncrew.archive.query import read
+    from uncrew.export.table import read
     from uncrew.pubsub.publish.publisher import FlightLogPublisher
 
 __all__ = ["FlightLogPublisher", "UncrewError", "flights", "read"]
@@ -19,7 +19,7 @@ __all__ = ["FlightLogPublisher", "UncrewError", "flights", "read"]
 _HOMES = {
     "FlightLogPublisher": "uncrew.pubsub.publish.publisher",
     "flights": "uncrew.analytics.survey",
-    "read": "uncrew.archive.query",
+    "read": "uncrew.export.table",
 }
 
 

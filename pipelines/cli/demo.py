@@ -14,7 +14,6 @@ from pipelines.options import OptionParser
 from uncrew.airspace.query import find_airspaces
 from uncrew.archive.archive import Archive
 from uncrew.archive.layout import Tree
-from uncrew.archive.query import read
 from uncrew.dev.broker.server import Broker
 from uncrew.dev.simulate.airspace import expected_table
 from uncrew.dev.simulate.audit import (
@@ -30,6 +29,7 @@ from uncrew.dev.simulate.named_once import write_schema
 from uncrew.dev.simulate.surroundings import airspace_around
 from uncrew.dev.simulate.uplink import MessageKind
 from uncrew.errors import UncrewError
+from uncrew.export.table import read
 from uncrew.pubsub.clients import open_channel, publisher_client
 
 _PROJECT = "demo"

@@ -1,11 +1,9 @@
 """Reads events back from an archive, in time order."""
 
 import difflib
-import os
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass, replace
-from datetime import date, datetime, time
 from urllib.parse import unquote
 
 import numpy as np
@@ -15,19 +13,18 @@ from more_itertools import flatten, map_reduce
 
 from uncrew.archive import meta, writers
 from uncrew.archive.archive import Archive, index_advice
-from uncrew.archive.columns import choose_columns, select
 from uncrew.archive.flight_keys import daily_flight
 from uncrew.archive.index_entries import MISSIONS
 from uncrew.archive.layout import NO_FLIGHT, Tree, WindowFile
 from uncrew.archive.missions.lookup import FleetMissions
 from uncrew.archive.recent import RecentStore, pending_events
-from uncrew.errors import NotFoundError, UsageError
+from uncrew.errors import NotFoundError
 from uncrew.events.ordering import Sent, distinct_order
 from uncrew.events.restoring import to_payloads
 from uncrew.events.rows import instants_of, to_rows
 from uncrew.events.schema import EventSchema
 from uncrew.messages.ids import NIL_FLIGHT, uav_of
-from uncrew.times import NANOS_PER_SECOND, parse_time, to_nanos
+from uncrew.times import NANOS_PER_SECOND, to_nanos
 
 _READS_AT_ONCE = 8
 _DAYS_SEARCHED_FOR_NAMES = 7
@@ -51,50 +48,6 @@ class Query:
         start = first if self.start is None else max(first, self.start)
         end = last + 1 if self.end is None else min(last + 1, self.end)
         return Query(flight or NIL_FLIGHT, uav, start, end)
-
-
-def read(
-    archive: str | os.PathLike[str],
-    *,
-    flight: str | None = None,
-    flight_key: str | None = None,
-    uav: str | None = None,
-    start: datetime | date | str | None = None,
-    end: datetime | date | str | None = None,
-    columns: Sequence[str] | None = None,
-    recent: bool = False,
-) -> pa.Table:
-    """Returns events from an archive as an Arrow table in time order, opening only their files.
-
-    Args:
-        archive: A folder, or `gs://bucket/prefix`.
-        flight: Only this flight's events.
-        flight_key: Only the events of the flight that has this key in the daily tables.
-        uav: Only this drone's events.
-        start: Only events at or after this time, which is UTC where it has no zone.
-        end: Only events before this time.
-        columns: Only these columns, in this order, such as `altitude` or `battery.percent`.
-        recent: Also the events that wait in the journal for their window to close.
-
-    Raises:
-        UncrewError: The archive, flight, drone or a column does not exist, or a file is damaged.
-    """
-    if not all(isinstance(name, str | None) for name in (flight, flight_key, uav)):
-        raise UsageError("flight, flight_key and uav are text, such as '007'")
-    if flight is not None and flight_key is not None:
-        raise UsageError("give flight or flight_key, not both")
-    query = Query(flight, uav, _instant(start), _instant(end))
-    opened = Archive.open(os.fspath(archive), recent=recent)
-    everything = opened.schema.row_schema
-    chosen = everything if columns is None else choose_columns(everything, columns)
-    if flight_key is not None:
-        if not (found := daily_query(opened, flight_key, query)):
-            raise NotFoundError(
-                f"no flight has key {flight_key!r} in the daily tables of {opened.store.url}; run "
-                "`uncrew daily`, or give the flight's uav, start and end"
-            )
-        query = found
-    return pa.Table.from_batches([select(rows, chosen) for rows in scan(opened, query)], chosen)
 
 
 def daily_query(archive: Archive, key: str, within: Query) -> Query | None:
@@ -248,14 +201,3 @@ def _unknown(what: str, name: str, archive: Archive, known: Iterable[str]) -> No
 
 def _value(folder: str) -> str:
     return unquote(folder.partition("=")[2])
-
-
-def _instant(moment: datetime | date | str | None) -> int | None:
-    if isinstance(moment, str):
-        try:
-            return parse_time(moment)
-        except ValueError as error:
-            raise UsageError(str(error)) from None
-    if moment is None:
-        return None
-    return to_nanos(moment if isinstance(moment, datetime) else datetime.combine(moment, time()))

@@ -126,8 +126,7 @@ def test_a_key_gives_its_flight_with_or_without_a_mission(read, tmp_path, has_da
             lines(read("--flight_key", flight["flight_key"], "--end", found[1]["time"]))
             == found[:1]
         )
-        if has_daily_tables:
-            assert len(uncrew.read(tmp_path, flight_key=flight["flight_key"])) == 150
+        assert len(uncrew.read(tmp_path, flight_key=flight["flight_key"])) == 150
     assert "no flight has key" in read(
         "--flight_key", flight["flight_key"], "--uav", "d2", status=1
     )

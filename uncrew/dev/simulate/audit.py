@@ -4,12 +4,12 @@ from collections import Counter, defaultdict
 
 from uncrew.archive.archive import Archive
 from uncrew.archive.layout import Tree
-from uncrew.archive.query import read
 from uncrew.dev.simulate.fleet import Fleet
 from uncrew.dev.simulate.flights import true_events
 from uncrew.errors import NotFoundError
 from uncrew.events.restoring import to_payloads
 from uncrew.events.rows import instants_of
+from uncrew.export.table import read
 
 Events = Counter[tuple[str, bytes]]
 
