@@ -5,8 +5,8 @@ So this goes by what the drone itself reports, and by how it moves.
 """
 
 import numpy as np
-import pyarrow.compute as pc
 
+from uncrew.analytics.columns import own_takeoffs
 from uncrew.analytics.flight import Flight
 from uncrew.analytics.geodesy import metres_between
 from uncrew.analytics.track import Track
@@ -69,8 +69,7 @@ def _is_off_ground(flight: Flight, armed: np.ndarray) -> np.ndarray:
 def _is_reported_airborne(flight: Flight) -> np.ndarray:
     """Finds the fixes between the drone's own takeoff and its next landing or disarm."""
     rows, mapping = flight.rows, flight.mapping
-    is_own = np.asarray(pc.equal(rows["origin_system"], "UAV").fill_null(False))
-    takeoffs = is_own & mapping.is_event(rows, Role.TAKEOFF)
+    takeoffs = own_takeoffs(rows, mapping)
     changes = takeoffs | mapping.is_event(rows, Role.LAND) | mapping.is_event(rows, Role.DISARM)
     latest = flight.seconds[changes].searchsorted(flight.track.seconds, "right")
     reported: np.ndarray = np.append(False, takeoffs[changes])[latest]

@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 import pyarrow as pa
 
+from uncrew.analytics.columns import own_takeoffs
 from uncrew.events.mapping import FieldMapping, Role
 
 
@@ -24,8 +25,10 @@ class Arming:
 
     @classmethod
     def of(cls, rows: pa.RecordBatch, seconds: np.ndarray, mapping: FieldMapping) -> Self:
-        arms = mapping.is_event(rows, Role.ARM)
-        commands = np.flatnonzero(arms | mapping.is_event(rows, Role.DISARM))
+        arms, disarms = mapping.is_event(rows, Role.ARM), mapping.is_event(rows, Role.DISARM)
+        # A drone that takes off again was armed again, even if that event was lost.
+        arms = arms | (own_takeoffs(rows, mapping) & (np.cumsum(disarms) > 0))
+        commands = np.flatnonzero(arms | disarms)
         times, states = seconds[commands], arms[commands]
         if not states[:1].any():
             times, states = np.append(0, times), np.append(True, states)

@@ -231,6 +231,8 @@ def test_a_rise_after_a_disarm_is_a_swap_only_if_the_drone_flies_again():
     [
         ([arm(10), arm(12), disarm(30), disarm(31), arm(50), disarm(60)], 30),
         ([disarm(30), arm(90)], 40),
+        ([arm(0), disarm(30), at(80, takeoff_request={}, origin_system="UAV")], 50),
+        ([arm(0), disarm(30), at(80, takeoff_request={}, origin_system="PILOT")], 30),
         ([], None),
     ],
 )

@@ -1,5 +1,6 @@
 """The findings that a flight's own events give."""
 
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
@@ -24,9 +25,11 @@ _FALL_AFTER_DISARM_SECONDS = 10
 _SPARSE_SECONDS = 3
 _LONG_GAP_SECONDS = 60
 _LONGEST_QUOTE = 200
-_FAILSAFE = r"fail[ _-]?safe"
-_LOW_BATTERY = r"(low|critical)[ _]battery|battery[ _](is |level )?(low|critical)"
-_ALL_CLEAR = r"\bno (fail|low)|\b(cleared|deactivated|disabled|ended|off|recovered|resolved)\W*$"
+_FAILSAFE = re.compile(r"(?i)fail[ _-]?safe")
+_LOW_BATTERY = re.compile(r"(?i)(low|critical)[ _]battery|battery[ _](is |level )?(low|critical)")
+_ALL_CLEAR = re.compile(
+    r"(?i)\bno (fail|low)|\b(cleared|deactivated|disabled|ended|off|recovered|resolved)[\s.!]*$"
+)
 
 
 def findings_of(flight: Flight, limits: Thresholds) -> list[Finding]:
@@ -138,16 +141,14 @@ def _link_gaps(flight: Flight, limit: float) -> Iterator[Finding]:
         yield finding_at(flight, start, Kind.LINK_GAP, severity, said, length, "s")
 
 
-def _alarms(flight: Flight, pattern: str) -> list[tuple[float, str]]:
+def _alarms(flight: Flight, pattern: re.Pattern[str]) -> list[tuple[float, str]]:
     """Returns the second and the words of each episode's first such text or mode, while armed."""
     said: dict[int, str] = {}
     for role in (Role.MODE, Role.TEXT):
         texts = flight.mapping.texts(flight.rows, role)
-        is_alarm = pc.and_not(
-            pc.match_substring_regex(texts, pattern, ignore_case=True),
-            pc.match_substring_regex(texts, _ALL_CLEAR, ignore_case=True),
-        )
-        said |= {row: texts[row].as_py() for row in pc.indices_nonzero(is_alarm).to_pylist()}
+        for text in texts.drop_null().unique().to_pylist():
+            if pattern.search(text) and not _ALL_CLEAR.search(text):
+                said |= dict.fromkeys(pc.indices_nonzero(pc.equal(texts, text)).to_pylist(), text)
     seconds = flight.seconds
     is_said = np.isin(np.arange(len(seconds)), list(said)) & flight.track.arming.is_armed(seconds)
     firsts = _peaks(seconds, -seconds, is_said)
