@@ -17,7 +17,7 @@ import fastavro
 import orjson
 import pyarrow as pa
 from fastavro.read import HEADER_SCHEMA
-from fastavro.write import Writer
+from isal import isal_zlib
 from more_itertools import constrained_batches
 
 from uncrew.errors import UncrewError
@@ -137,12 +137,13 @@ def _checksum(blocks: Iterable[Any]) -> str:
 
 def _write(file: BinaryIO, blocks: Iterable[Any], seed: str, metadata: dict[str, str]) -> None:
     marker = hashlib.blake2b(seed.encode(), digest_size=16).digest()  # Avro's own is random
-    # Every Avro reader has deflate, and on telemetry level 1 is nearly as good as any.
-    writer = Writer(
-        file, MESSAGE_RECORD, "deflate", metadata=metadata, sync_marker=marker, compression_level=1
-    )
+    fastavro.writer(file, MESSAGE_RECORD, [], "deflate", metadata=metadata, sync_marker=marker)
     for block in blocks:
-        writer.write_block(block)
+        # Every Avro reader has deflate. ISA-L's packs telemetry as zlib's does, four times as fast.
+        packed = isal_zlib.compress(block.bytes_.getvalue(), wbits=-zlib.MAX_WBITS)
+        fastavro.schemaless_writer(file, "long", block.num_records)
+        fastavro.schemaless_writer(file, "bytes", packed)
+        file.write(marker)
 
 
 def _blocks(header: Header, chunks: Iterator[bytes], start: int) -> Iterator[_Block]:

@@ -34,7 +34,7 @@ _PULLS_PER_CONNECTION = 80
 # A subscription's pulls beyond its first. They all share one further connection.
 _EXTRA_PULLS_AT_ONCE = 64
 # Few pulls may be large at once, or a backlog on every topic would arrive all together.
-_SMALL_PULL, _LARGE_PULL, _LARGE_PULLS_AT_ONCE = 100, 1000, 32
+_SMALL_PULL, _LARGE_PULL, _LARGE_PULLS_AT_ONCE = 100, 1000, 128
 _TIMEOUT, _BACKLOG_TIMEOUT = 60, 15
 # Pulling pauses once a response has waited this long: more would only miss their ack deadline.
 _STALLED_SECONDS = 10
