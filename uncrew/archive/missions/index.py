@@ -12,8 +12,7 @@ import pyarrow as pa
 
 from uncrew.archive import meta
 from uncrew.archive.archive import Archive
-from uncrew.archive.index_entries import MISSIONS, IndexEntry, mission_folder
-from uncrew.archive.index_entries import entries_of as entries_of
+from uncrew.archive.index_entries import MISSIONS, IndexEntry, entries_of, mission_folder
 from uncrew.archive.layout import Tree, WindowFile, flight_folder, topic_folder
 from uncrew.retries import with_retry
 from uncrew.storage.base import Store

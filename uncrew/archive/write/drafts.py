@@ -1,12 +1,14 @@
 """Cuts ordered events into what each window file would hold, if its folder were empty."""
 
 import itertools
+import threading
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 import pyarrow as pa
+from cachetools import cached
 
 from uncrew.archive.archive import Archive
 from uncrew.archive.layout import Tree, date_folder, flight_folder, topic_folder
@@ -30,7 +32,7 @@ class Draft:
     folder: str
     window: Window
     rows: pa.RecordBatch
-    hashes: np.ndarray
+    hashes: Callable[[], np.ndarray]
     encode: Callable[[Selection], Content]
     _whole: Content | None = None
 
@@ -50,7 +52,12 @@ def drafts_of(
 ) -> Iterator[Draft]:
     schema = archive.schema
     lines = to_lines(rows, schema, payloads_of(events)) if Tree.JSON in archive.trees else None
-    hashes = hashes_of(events, rows)
+    # Windows that are on time need none. The condition keeps threads from each making them.
+    all_hashes = cached({}, condition=threading.Condition())(partial(hashes_of, events, rows))
+
+    def hashes(selection: Selection) -> Callable[[], np.ndarray]:
+        return lambda: all_hashes()[:, selection]
+
     starts = schedule.window_starts(events["nanos"].to_numpy())
     drones = events["uav"].dictionary_encode().indices.to_numpy()
     edges = np.flatnonzero((np.diff(drones) != 0) | (np.diff(starts) != 0)) + 1
@@ -61,12 +68,12 @@ def drafts_of(
         if Tree.PARQUET in archive.trees:
             folder, some = f"{date_folder(window.opens.date())}/{topic}", rows[first:end]
             encode = partial(_parquet_of, some, schema)
-            yield Draft(Tree.PARQUET, folder, window, some, hashes[:, first:end], encode)
+            yield Draft(Tree.PARQUET, folder, window, some, hashes(slice(first, end)), encode)
         if lines is not None:
             for flight, own in _by_flight(rows["flight_id"], first, end):
                 folder = f"{flight_folder(flight)}/{topic}"
                 encode = partial(_json_of, _pick(lines, own))
-                yield Draft(Tree.JSON, folder, window, _pick(rows, own), hashes[:, own], encode)
+                yield Draft(Tree.JSON, folder, window, _pick(rows, own), hashes(own), encode)
 
 
 def _by_flight(flights: pa.Array, first: int, end: int) -> Iterator[tuple[str | None, Selection]]:

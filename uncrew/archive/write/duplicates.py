@@ -65,7 +65,7 @@ class Sieve:
     def remember(self, file: WindowFile, size: int) -> None:
         """Notes that the new rows are now in that file."""
         files, known = self._known
-        new = self._draft.hashes[:, self.is_new]
+        new = self._draft.hashes()[:, self.is_new]
         new = new[:, np.argsort(new[0])]
         merged = np.insert(known, np.searchsorted(known[0], new[0]), new, axis=1)
         with _lock:
@@ -73,9 +73,9 @@ class Sieve:
 
     def _leave_out_known(self) -> np.ndarray:
         """Returns the rows that are like a known one in their numbers, at least."""
-        ours, known = self._draft.hashes, self._known.hashes
-        if not known.size:
+        if not self._known.files:
             return np.zeros_like(self.is_new)
+        ours, known = self._draft.hashes(), self._known.hashes
         nearest = known.take(np.searchsorted(known[0], ours[0]), axis=1, mode="clip")
         self.is_new[(nearest == ours).all(axis=0)] = False
         alike: np.ndarray = nearest[0] == ours[0]
@@ -94,7 +94,7 @@ class Sieve:
         except DamagedFileError as error:
             _log.warning("%s. Its events are written again as they come.", error)
             return suspects[:0]
-        ours, theirs = self._draft.hashes[0, suspects], hash_numbers(stored)
+        ours, theirs = self._draft.hashes()[0, suspects], hash_numbers(stored)
         if not len(suspects := suspects[np.isin(ours, theirs)]):
             return suspects
         held = set(identities_of(stored.filter(np.isin(theirs, ours)), schema))

@@ -12,8 +12,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from uncrew.archive.archive import Archive
+from uncrew.archive.index_entries import entries_of
 from uncrew.archive.layout import Tree, topic_folder
-from uncrew.archive.missions.index import add_entry, entries_of
+from uncrew.archive.missions.index import add_entry
 from uncrew.archive.windows import Schedule
 from uncrew.archive.write.commit import commit
 from uncrew.archive.write.drafts import drafts_of
