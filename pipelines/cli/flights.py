@@ -10,7 +10,6 @@ from tabulate import tabulate
 
 from pipelines.check_options import add_check_options, read_checks
 from pipelines.options import OptionParser, one_of
-from uncrew.analytics.columns import schema_warnings
 from uncrew.analytics.days import parse_days
 from uncrew.analytics.findings.finding import Kind, Severity
 from uncrew.analytics.formatting import format_distance, format_duration, format_quantity
@@ -28,6 +27,8 @@ def main(argv: Sequence[str]) -> int:
     parser.check()
 
     archive = Archive.open(options.archive, recent=options.recent)
+    for warning in checks.warnings(archive.schema, options.date):
+        print(f"warning: {warning}", file=sys.stderr)
     flights = list_flights(
         archive,
         checks,
@@ -36,8 +37,6 @@ def main(argv: Sequence[str]) -> int:
         kind=options.finding and Kind(options.finding),
         severity=options.severity and Severity(options.severity),
     )
-    for warning in schema_warnings(archive.schema):
-        print(f"warning: {warning}", file=sys.stderr)
     if options.format == "csv":
         write_csv(flights.to_batches(), flights.schema, sys.stdout.buffer)
     elif options.format == "jsonl":

@@ -1,7 +1,6 @@
 """The daily pipeline: window files to large files of events, flights, crossings and findings."""
 
 import logging
-import time
 from collections import Counter
 from collections.abc import Sequence
 from functools import partial
@@ -13,10 +12,7 @@ from pipelines.daily.options import DailyConfig
 from pipelines.runners import launch
 from pipelines.runners.local import usable_cores
 from transforms.daily import WriteCloseApproaches, WriteDaily
-from uncrew.airspace.query import doubts
 from uncrew.analytics.checks import Checks
-from uncrew.analytics.columns import schema_warnings
-from uncrew.analytics.days import DAY
 from uncrew.analytics.drone_days import DroneDayReader
 from uncrew.archive.archive import Archive
 from uncrew.daily.writer import SHARD_BYTES, days_to_write
@@ -38,11 +34,8 @@ def build(
 def run(config: DailyConfig) -> Counter[str] | None:
     """Opens its inputs first, so that a mistake fails here and not on a worker."""
     archive = Archive.open(config.archive)
-    warnings = schema_warnings(archive.schema)
-    if airspace := config.checks.airspace:
-        warnings += doubts(airspace, min(config.days.stop * DAY, time.time_ns()))
     config.checks.open_airspaces()
-    for warning in warnings:
+    for warning in config.checks.warnings(archive.schema, config.days):
         _log.warning("%s", warning)
 
     days = days_to_write(archive, config.days)

@@ -7,9 +7,9 @@ So this goes by what the drone itself reports, and by how it moves.
 import numpy as np
 
 from uncrew.analytics.columns import own_takeoffs
-from uncrew.analytics.flight import Flight
+from uncrew.analytics.flight import PARKED_WITHIN_METRES, Flight
 from uncrew.analytics.geodesy import metres_between
-from uncrew.analytics.track import Track
+from uncrew.analytics.track import HEIGHT_REFERENCES, Track
 from uncrew.events.mapping import Role
 
 # Within these of where it was armed or came to rest, a drone is on the ground.
@@ -41,7 +41,7 @@ def ends_airborne(flight: Flight) -> bool:
         return False
     last = known[-1]
     height = track.heights[last]
-    if track.seconds[last] < track.arming.starts[-1]:
+    if track.seconds[last] < track.arming.starts[-1] or _is_parked(track):
         return False
     if track.reference == "AGL":
         return bool(height > _SURELY_OFF_GROUND_METRES)
@@ -52,7 +52,8 @@ def ends_airborne(flight: Flight) -> bool:
 
 
 def _is_off_ground(flight: Flight, armed: np.ndarray) -> np.ndarray:
-    track, airborne = flight.track, armed.copy()
+    track = flight.track
+    airborne: np.ndarray = armed & (not _is_parked(track))
     if track.reference == "AGL":
         airborne &= track.heights > _GROUND_METRES_UP
         return airborne
@@ -82,6 +83,14 @@ def _begins_airborne(flight: Flight, armed_at: float, first_fix: int) -> bool:
         return bool(track.heights[first_fix] > _SURELY_OFF_GROUND_METRES)
     takeoffs = flight.seconds[flight.mapping.is_event(flight.rows, Role.TAKEOFF)]
     return bool(((armed_at <= takeoffs) & (takeoffs < track.seconds[first_fix])).any())
+
+
+def _is_parked(track: Track) -> bool:
+    """Tells a drone that was never armed, and whose fixes only wander, from one that flew."""
+    if track.arming.is_known or track.reference in HEIGHT_REFERENCES or not len(track):
+        return False
+    across = metres_between(track.ecef, track.ecef[0])
+    return bool(np.hypot(across, np.nan_to_num(track.heights)).max() <= PARKED_WITHIN_METRES)
 
 
 def _is_near(track: Track, fixes: np.ndarray, other: int) -> np.ndarray:

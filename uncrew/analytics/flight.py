@@ -18,7 +18,7 @@ from uncrew.times import NANOS_PER_SECOND
 
 # After a longer silence the same id is a new flight: the id was reused, or the clock was reset.
 LONGEST_SILENCE = 6 * 3600 * NANOS_PER_SECOND
-_PARKED_WITHIN_METRES = 50
+PARKED_WITHIN_METRES = 50
 
 
 @dataclass(frozen=True)
@@ -134,4 +134,4 @@ def _was_flown(flight: Flight, during_mission: bool) -> bool:
     if during_mission or not track.is_gap[1:-1].all():
         steps = steps[~(track.is_gap[1:-1] | track.after_jump[1:])]
     from_start = np.linalg.norm(np.cumsum(steps, axis=0), axis=1)
-    return bool((from_start > _PARKED_WITHIN_METRES).any())
+    return bool((from_start > PARKED_WITHIN_METRES).any())

@@ -1,6 +1,7 @@
 """Lists flights with their worst finding. It reads the window files, not the daily tables."""
 
 import datetime
+import logging
 import os
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
@@ -26,6 +27,8 @@ from uncrew.archive.archive import Archive
 from uncrew.archive.layout import topic_folder
 from uncrew.errors import UsageError
 from uncrew.schemas.daily import LISTED_FLIGHTS
+
+_log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 E = TypeVar("E", bound=StrEnum)
@@ -67,10 +70,15 @@ def flights(
     if terrain and not airspace:
         raise UsageError("terrain needs airspace")
     mirror = _parsed("airspace", airspace, full_name)
+    checks = Checks(mirror, _parsed("terrain", terrain, str), Thresholds(**thresholds))
+    days = _parsed("date", date, parse_days)
+    opened = Archive.open(os.fspath(archive), recent=recent)
+    for warning in checks.warnings(opened.schema, days):
+        _log.warning("%s", warning)
     return list_flights(
-        Archive.open(os.fspath(archive), recent=recent),
-        Checks(mirror, _parsed("terrain", terrain, str), Thresholds(**thresholds)),
-        days=_parsed("date", date, parse_days),
+        opened,
+        checks,
+        days=days,
         uav=uav,
         kind=_chosen("finding", finding, Kind),
         severity=_chosen("severity", severity, Severity),

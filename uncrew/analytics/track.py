@@ -24,7 +24,7 @@ from uncrew.analytics.geodesy import cut_at_antimeridian, metres_between, to_ece
 from uncrew.analytics.readings import Readings
 from uncrew.events.mapping import FieldMapping, Role
 
-_HEIGHT_REFERENCES = ("AGL", "TAKEOFF")
+HEIGHT_REFERENCES = ("AGL", "TAKEOFF")
 _FARTHEST_ALTITUDE_METRES = 100_000
 _GAP_INTERVALS, _GAP_SECONDS = 5, (5, 60)
 _SPEED_BASELINE_SECONDS = 0.95  # under 1, so that jitter at 1 Hz does not skip a fix
@@ -152,7 +152,7 @@ class Track:
     def ground_at(self, seconds: np.ndarray) -> np.ndarray:
         """Returns the altitude that heights count from: where the drone stood when last armed."""
         times, altitudes = self.sent_altitudes.trusted
-        if self.reference in _HEIGHT_REFERENCES or not len(times):
+        if self.reference in HEIGHT_REFERENCES or not len(times):
             return np.zeros(len(seconds))
         grounds = [_altitude_at_rest(times, altitudes, arm) for arm in self.arming.starts]
         ground: np.ndarray = np.array(grounds)[self.arming.period_at(seconds)]

@@ -29,6 +29,7 @@ from tests.support.analytics import (
 from tests.support.commands import UNCREW, uncrew
 from tests.support.events import contents, store
 from transforms.coders import FieldsCoder
+from uncrew import flights
 from uncrew.analytics.checks import Checks
 from uncrew.archive.archive import Archive
 from uncrew.daily.shards import DailyShard
@@ -143,6 +144,23 @@ def test_flights_lists_them_by_start_in_each_format(archive, run):
         (None, 31),
         ("night-run", 119),
     ]
+
+
+def test_flights_filters_on_a_finding_by_its_options_as_the_function_does(archive, tmp_path, run):
+    table = tmp_path / "air.duckdb"
+    apply(str(table), change("insert", "x", 1, geometry=box(405, 905), ceiling="UNL"))
+    options = ["flights", "--archive", archive, "--airspace", table, "--severity", "warning"]
+    out, err = run(*options)
+    (line,) = out.splitlines()[1:]
+    assert line.split()[2] == "night-run"
+    assert line.endswith("restricted_airspace (warning)")
+    assert "the mirror has never pulled" in err
+    assert run(*options, "--finding", "link_gap").out == ""
+
+    (row,) = flights(archive, airspace=table, severity="warning").to_pylist()
+    printed = json.loads(run(*options, "--format", "jsonl").out)
+    assert printed | {name: row[name] for name in ("start_time", "end_time")} == row
+    assert row["description"] == "Was in restricted airspace Somewhere for 0:50."
 
 
 def test_the_table_of_flights_shows_ids_that_look_like_numbers_as_they_are(tmp_path, run):

@@ -23,6 +23,7 @@ from tests.support.analytics import (
 )
 from tests.support.crossings import airspace, crossings, limit
 from tests.support.events import NINE, store
+from uncrew.analytics.airborne import airborne_seconds
 from uncrew.analytics.battery import battery_readings, voltage_readings
 from uncrew.analytics.days import parse_days
 from uncrew.analytics.findings.rules import airspace_findings, findings_of
@@ -181,6 +182,12 @@ def test_a_flight_that_ends_in_the_air(ending, is_found):
     assert found(climb() + ending) == [("ended_airborne", "critical", 40)] * is_found
 
 
+def test_a_parked_drone_whose_fix_wanders_never_flew():
+    wandering = [fix(s, s / 4, 0, 500 + s / 3) for s in range(60)]
+    assert found(wandering) == []
+    assert airborne_seconds(flight(wandering)) == 0
+
+
 def worst(folder, **options):
     return uncrew.flights(folder, **options)["finding"].to_pylist()
 
@@ -234,6 +241,12 @@ def test_findings_go_by_the_mapping(tmp_path):
     assert [(row["flight_id"], row["kind"]) for row in rows] == [
         (name, "height_limit") for name in ("m-1", "m-2", None)
     ]
+
+
+def test_flights_says_which_findings_a_missing_role_costs(tmp_path, caplog):
+    store(tmp_path, apollo.messages(), schema=apollo.schema().with_mapping(""))
+    uncrew.flights(tmp_path)
+    assert "no field has the role text, so a failsafe is not found" in caplog.text
 
 
 def test_flights_shows_the_worst_finding_and_filters_on_any(incidents):
