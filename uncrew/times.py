@@ -36,6 +36,13 @@ def parse_time(text: str) -> int:
     return to_nanos(moment) + (int(fraction[1][6:9].ljust(3, "0")) if fraction else 0)
 
 
+def parse_event_time(text: str) -> int:
+    """As `parse_time`, but only a time that an event can have."""
+    if not 0 <= (nanos := parse_time(text)) < parse_time("2262-01-01"):
+        raise ValueError(f"{text!r} is outside 1970 to 2261")
+    return nanos
+
+
 def to_nanos(moment: datetime) -> int:
     """Returns the instant of a datetime, taken as UTC where it has no zone."""
     aware = moment if moment.tzinfo else moment.replace(tzinfo=UTC)

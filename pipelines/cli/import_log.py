@@ -10,7 +10,7 @@ from uncrew.messages.message import Message
 from uncrew.pubsub.publish.numbering import Numbering
 from uncrew.pubsub.publish.outbox import Outbox
 from uncrew.pubsub.publish.topic_writer import check_project
-from uncrew.times import parse_time
+from uncrew.times import parse_event_time
 from uncrew.ulog.events import read_ulog
 
 
@@ -22,7 +22,7 @@ def main(argv: list[str]) -> int:
     parser.option(
         "start",
         "the time of the first event; UTC unless it has a zone (default: from the log's clocks)",
-        parse=_start,
+        parse=parse_event_time,
         metavar="TIME",
     )
     parser.option("output", "write this .jsonl, .jsonl.gz or .avro file", metavar="FILE")
@@ -50,12 +50,6 @@ def main(argv: list[str]) -> int:
     listed = ", ".join(f"{kind} {count:,}" for kind, count in kinds)
     print(f"imported {len(events):,}: {listed}", file=sys.stderr)
     return 0
-
-
-def _start(text: str) -> int:
-    if not 0 <= (nanos := parse_time(text)) < parse_time("2262-01-01"):
-        raise ValueError(f"{text!r} is outside 1970 to 2261")
-    return nanos
 
 
 def _text(argument: str) -> str:

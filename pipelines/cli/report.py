@@ -19,9 +19,7 @@ from uncrew.archive.query import Query, check_waiting
 from uncrew.errors import NotFoundError
 from uncrew.report.page import render
 from uncrew.storage.output import replacing
-from uncrew.times import format_time, parse_time, to_datetime
-
-_EARLIEST, _LATEST = 0, parse_time("2262-01-01")
+from uncrew.times import format_time, parse_event_time, to_datetime
 
 
 def main(argv: Sequence[str]) -> int:
@@ -66,7 +64,10 @@ def _parse_options(argv: Sequence[str]) -> Namespace:
     option("flight", "the flight's id")
     option("uav", "the drone's id")
     option(
-        "start", "when the flight starts, or any time during it", parse=_parse_start, metavar="TIME"
+        "start",
+        "when the flight starts, or any time during it",
+        parse=parse_event_time,
+        metavar="TIME",
     )
     option(
         "airspace",
@@ -108,12 +109,6 @@ def _choose_flight(archive: Archive, options: Namespace) -> tuple[Flight, list[s
         f"{format_time(flight.start)}, and --uav or --start picks another"
     )
     return flight, [warning] if len(flights) > 1 else []
-
-
-def _parse_start(text: str) -> int:
-    if not _EARLIEST <= (nanos := parse_time(text)) < _LATEST:
-        raise ValueError(f"{text!r} is outside 1970 to 2261")
-    return nanos
 
 
 def _parse_output(text: str) -> str:
