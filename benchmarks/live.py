@@ -8,11 +8,14 @@ import itertools
 import statistics
 import tempfile
 import time
-from collections.abc import Callable, Iterable
+from collections import deque
+from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
+from typing import Any
 
 import pyarrow.compute as pc
+from google.pubsub_v1.types import PublishRequest
 
 from benchmarks import inputs
 from benchmarks.archivers import archiving, local_broker, programs
@@ -22,17 +25,18 @@ from uncrew.dev.simulate import uplink
 from uncrew.dev.simulate.fleet import Fleet
 from uncrew.messages.avro import decode_avro
 from uncrew.messages.ids import topic_of
-from uncrew.messages.message import Message
+from uncrew.pubsub.clients import open_channel
 
 _PROJECT = "benchmark"
 # In this time every topic is pulled. The first sample is left out, as pulls are still settling.
 _SAMPLE_SECONDS = 36
+_TICK_SECONDS, _LONGEST_LAG_SECONDS, _CALLS_AT_ONCE = 0.1, 15, 80
 
 
 def main(argv: list[str]) -> int:
     parser = argparse.ArgumentParser("live", description=__doc__)
     parser.add_argument("--drones", type=int, default=1000)
-    parser.add_argument("--minutes", type=float, default=30, help="less makes smaller files")
+    parser.add_argument("--minutes", type=float, default=5, help="30 makes whole files")
     parser.add_argument("--alone", action="store_true", help="without the release, when tuning")
     options = parser.parse_args(argv)
 
@@ -69,21 +73,27 @@ def main(argv: list[str]) -> int:
 
 def _fly(fleet: Fleet, cpu: Callable[[], list[float]]) -> tuple[list[int], list[list[float]]]:
     """Publishes in real time. Returns samples of the messages sent, and of `cpu`."""
-    sent, counts, samples = 0, [0], [cpu()]
+    sent, counts, samples, calls = 0, [0], [cpu()], deque[Any]()
     uploads = itertools.groupby(uplink.messages(fleet), lambda m: (m.topic, m.publish_micros))
-    for (topic, micros), messages in uploads:
-        time.sleep(max(0, micros / 1e6 - time.time()))
-        sent += _publish(topic, messages)
-        if time.time() > fleet.start_nanos / 1e9 + len(samples) * _SAMPLE_SECONDS:
-            counts.append(sent)
-            samples.append(cpu())
+    with open_channel() as channel:
+        publish = channel.unary_unary("/google.pubsub.v1.Publisher/Publish")
+        for (topic, micros), messages in uploads:
+            if (ahead := micros / 1e6 - time.time()) < -_LONGEST_LAG_SECONDS:
+                raise RuntimeError("this machine cannot publish in real time; try fewer --drones")
+            if ahead > _TICK_SECONDS:
+                time.sleep(ahead)
+            bodies = [{"data": message.data} for message in messages]
+            request = PublishRequest.pb()(topic=pubsub.topic_path(_PROJECT, topic), messages=bodies)
+            calls.append(publish.future(request.SerializeToString()))
+            while len(calls) > _CALLS_AT_ONCE:
+                calls.popleft().result()
+            sent += len(bodies)
+            if time.time() > fleet.start_nanos / 1e9 + len(samples) * _SAMPLE_SECONDS:
+                counts.append(sent)
+                samples.append(cpu())
+        for call in calls:
+            call.result()
     return counts, samples
-
-
-def _publish(topic: str, messages: Iterable[Message]) -> int:
-    bodies = [{"data": message.data} for message in messages]
-    pubsub.publisher().publish(topic=pubsub.topic_path(_PROJECT, topic), messages=bodies)
-    return len(bodies)
 
 
 def _longest_delay(output: Path) -> float:

@@ -1,14 +1,24 @@
 """The pace of one subscription, in simulated time, against answers of at most ten messages."""
 
 import math
+import random
 from collections import namedtuple
 
 import pytest
 
-from uncrew.pubsub.read.pacing import Pace, ServerClock
+from uncrew.pubsub.read.pacing import Answer, Pace, ServerClock
 
 START, INTERVAL, ROUND_TRIP = 1.8e9, 4, 0.05
 Followed = namedtuple("Followed", "calls unread_age longest_delay")
+
+
+@pytest.fixture(autouse=True)
+def seeded_turns():
+    random.seed(1)
+
+
+def answer(published, arrival, waited=0):
+    return Answer(len(published), False, published, arrival, waited)
 
 
 def follow(hertz, seconds, *, backlog_seconds=0, clock_error=0, fill_time=0, most=10):
@@ -19,7 +29,7 @@ def follow(hertz, seconds, *, backlog_seconds=0, clock_error=0, fill_time=0, mos
         answered = max(now, unread) + ROUND_TRIP
         count = min(most, math.floor((answered - unread) * hertz) + 1)
         published = [unread + number / hertz for number in range(count)]
-        pace.note_answer(published, answered + clock_error, answered - now, clock, is_full=False)
+        pace.note_answer(answer(published, answered + clock_error, answered - now), clock)
         delays.append(answered - unread)
         calls, unread = calls + 1, unread + count / hertz
         now = answered + (0 if pace.backlog_pulls else pace.rest())
@@ -47,37 +57,37 @@ def test_a_backlog_is_caught_up_whatever_the_clock(hertz, clock_error):
 
 
 @pytest.mark.parametrize("clock_error", [0, 1, 30, -30])
-def test_a_topic_that_is_left_to_fill_takes_two_pulls_a_turn(clock_error):
+def test_a_topic_that_is_left_to_fill_takes_about_one_pull_a_turn(clock_error):
     calls = follow(1, 3600, fill_time=36, most=100, clock_error=clock_error).calls
-    assert calls <= 1.4 * 2 * 3600 / 36 if clock_error else calls <= 2 * 3600 / 36 + 3
+    assert calls <= (1.8 if clock_error else 1.1) * 3600 / 36
 
 
-@pytest.mark.parametrize("hertz", [0.1, 1, 10])
+@pytest.mark.parametrize("hertz", [0.1, 0.3, 1, 10])
 def test_short_answers_leave_nothing_for_the_next_turn(hertz):
-    assert 25 < follow(hertz, 3600, fill_time=36).longest_delay < 39
+    assert follow(hertz, 3600, fill_time=36).longest_delay < 39
 
 
 def test_the_turns_of_a_fleet_are_spread_over_the_time_to_fill():
     rests = []
     for _ in range(1000):
         pace = Pace(INTERVAL, 20, START, fill_time=36)
-        pace.note_answer([START], START, 0, ServerClock(), is_full=False)
+        pace.note_answer(answer([START], START), ServerClock())
         rests.append(pace.rest())
-    assert {int(rest // 6) for rest in rests} == set(range(6))
+    assert {round(rest) for rest in rests} == set(range(0, 36, INTERVAL))
 
 
 def test_an_empty_answer_does_not_cost_a_topic_its_turn():
     pace = Pace(INTERVAL, 20, START, fill_time=36)
-    pace.note_answer([], START + 36, 0, ServerClock(), is_full=False)
+    pace.note_answer(answer([], START + 36), ServerClock())
     assert pace.rest() < 1
 
 
 def test_one_empty_answer_does_not_end_a_backlog_but_several_do():
     clock, pace = ServerClock(), Pace(INTERVAL, 20, START)
     for _ in range(100):
-        pace.note_answer([START - 60], START, 0, clock, is_full=False)
-    pace.note_answer([], START, 0, clock, is_full=False)
+        pace.note_answer(answer([START - 60], START), clock)
+    pace.note_answer(answer([], START), clock)
     assert pace.backlog_pulls > 1
     for _ in range(10):
-        pace.note_answer([], START, 0, clock, is_full=False)
+        pace.note_answer(answer([], START), clock)
     assert (pace.backlog_pulls, pace.rest()) == (0, 20)

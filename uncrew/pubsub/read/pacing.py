@@ -4,16 +4,20 @@ Pub/Sub may answer with ten messages, or none, from a backlog of millions. So a 
 the age of an answer's messages: they were there already when the answer before it was given.
 
 A call costs as much CPU as dozens of events, so a drone's topic may be left to fill between pulls.
-It is then pulled until an answer holds only new messages, which shows that none were left behind.
+In its turn it is pulled until an answer holds only new messages, which shows that none were left
+behind. One pull is enough if it brings as many as the whole of the last turn did.
 """
 
 import math
 import random
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 _MOST_PULLS = 8
 # A topic that has filled has little time to lose over an empty answer, which proves nothing.
 _QUICK_INTERVAL = 0.25
+# An answer of ten may have been cut short, however usual that number is.
+_LEAST_USUAL, _USUAL_TOLERANCE = 20, 0.15
 # Allows for the time that a message takes to become available, and for a small clock error.
 _SLACK_SECONDS = 2
 _SAME_DELAY_SECONDS, _STEADY_SECONDS, _RELEARN_SECONDS = 1, 5, 600
@@ -45,6 +49,16 @@ class ServerClock:
         return math.inf if self._least_delay < -_SLACK_SECONDS else our_time
 
 
+class Answer(NamedTuple):
+    """`published` has the publish times of some of its messages. Its pull `waited` so long."""
+
+    messages: int
+    is_full: bool
+    published: list[float]
+    arrival: float
+    waited: float
+
+
 @dataclass
 class Pace:
     """The pace of one subscription. Times are seconds since 1970, by our clock.
@@ -55,7 +69,7 @@ class Pace:
         last_answer: When Pub/Sub last answered, or else when following began.
         fill_time: Takes the place of `interval`, unless it is 0.
         backlog_pulls: How many pulls to keep open without a rest. It is 0 without a backlog.
-        may_have_more: Whether the last answer had messages that were there before its pull.
+        may_have_more: Whether the last answer may have left messages behind.
     """
 
     interval: float
@@ -66,34 +80,39 @@ class Pace:
     may_have_more: bool = False
     _empty_answers: int = 0
     _waited: float = 0
-    _phase: float = field(default_factory=random.random)  # spreads a fleet's pulls evenly
+    _this_turn: int = 0
+    _last_turn: int = 0
+    _phase: float = field(default_factory=random.random)
 
-    def note_answer(
-        self,
-        published: list[float],
-        arrival: float,
-        waited: float,
-        clock: ServerClock,
-        *,
-        is_full: bool,
-    ) -> None:
-        """`published` has the publish times of some of the answer's messages, if it has any."""
-        if published:
-            clock.observe(max(published), arrival)
-        oldest = min(published, default=math.inf) + _SLACK_SECONDS
-        if is_full or oldest < clock.at(self.last_answer):
+    def note_answer(self, answer: Answer, clock: ServerClock) -> None:
+        if answer.published:
+            clock.observe(max(answer.published), answer.arrival)
+        oldest = min(answer.published, default=math.inf) + _SLACK_SECONDS
+        if answer.is_full or oldest < clock.at(self.last_answer):
             self.backlog_pulls = min(self.backlog_pulls + 1, _MOST_PULLS)
         else:
             self.backlog_pulls = max(self.backlog_pulls - 1, 0)
-        self.may_have_more = oldest < clock.at(arrival - waited)
-        self._empty_answers = 0 if published else self._empty_answers + 1
-        self.last_answer, self._waited = arrival, waited
+        had_waited = oldest < clock.at(answer.arrival - answer.waited)
+        self.may_have_more = had_waited and not self._is_usual(answer.messages)
+        self._this_turn += answer.messages
+        if answer.messages and not self.may_have_more:
+            self._last_turn, self._this_turn = self._this_turn, 0
+        self._empty_answers = 0 if answer.messages else self._empty_answers + 1
+        self.last_answer, self._waited = answer.arrival, answer.waited
 
     def rest(self) -> float:
         """Returns the time from the last answer to the next pull, without a backlog."""
         if self.fill_time and not self._empty_answers:
-            until_turn = (self._phase * self.fill_time - self.last_answer) % self.fill_time
-            return 0 if self.may_have_more else until_turn
+            return 0 if self.may_have_more else (self._turn() - self.last_answer) % self.fill_time
         interval = _QUICK_INTERVAL if self.fill_time else self.interval
         period = min(self.longest_rest, interval * 2.0 ** min(self._empty_answers, 10))
         return max(0, period - self._waited)
+
+    def _turn(self) -> float:
+        """A fleet is pulled in even groups, one an interval: a lone call costs twice the CPU."""
+        groups = round(self.fill_time / self.interval)
+        return math.floor(self._phase * groups) / groups * self.fill_time
+
+    def _is_usual(self, messages: int) -> bool:
+        is_alike = math.isclose(messages, self._last_turn, rel_tol=_USUAL_TOLERANCE)
+        return is_alike and not self._this_turn and messages >= _LEAST_USUAL

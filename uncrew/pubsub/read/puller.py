@@ -20,7 +20,7 @@ import grpc
 from uncrew.errors import NotFoundError
 from uncrew.messages.ids import UAV_ATTRIBUTE, uav_of
 from uncrew.pubsub.clients import explain, open_channel
-from uncrew.pubsub.read.pacing import Pace, ServerClock
+from uncrew.pubsub.read.pacing import Answer, Pace, ServerClock
 from uncrew.pubsub.read.responses import Pulled
 from uncrew.pubsub.read.stub import CONSUME, SubscriberStub, received_messages
 from uncrew.retries import back_off, warn_throttled
@@ -70,7 +70,7 @@ class Puller:
         self.last_failure = 0.0
         self._interval = interval
         self._longest_rest = longest_rest
-        # A topic that has filled takes two pulls, so a short time would save nothing.
+        # A topic that has filled may take two pulls, so a short time would save nothing.
         self._fill_time = fill_time if fill_time >= 2 * interval else 0
         self._last_old_answer = 0.0
         self._changed = threading.Condition()
@@ -230,8 +230,8 @@ class Puller:
         if pace.fill_time and any(_is_of_another(one, followed.topic) for one in ends):
             followed.is_shared, pace.fill_time = True, 0
         published = [one.publish_time.ToMicroseconds() / 1e6 for one in ends]
-        waited = time.monotonic() - began
-        pace.note_answer(published, time.time(), waited, self._clock, is_full=is_full)
+        answer = Answer(len(received), is_full, published, time.time(), time.monotonic() - began)
+        pace.note_answer(answer, self._clock)
         if pace.may_have_more:
             self._last_old_answer = time.monotonic()
         followed.failures, followed.gets_large_answers = 0, is_full
