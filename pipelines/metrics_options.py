@@ -30,7 +30,7 @@ def metrics_address(
 ) -> Address | None:
     if values.metrics_port is None:
         return None
-    parser.require(is_stream, "--metrics_port is for a stream, and --input makes a batch")
+    parser.require(is_stream, "--metrics_port is for a stream, and this run is a batch")
     parser.require(
         launch.is_local,
         "--metrics_port is for the local runner; Dataflow and Flink report the metrics themselves",

@@ -16,8 +16,8 @@ from pipelines.runners import launch
 from pipelines.runners.local import usable_cores
 from transforms.archive import ReadFlightLogs, WriteToArchive
 from transforms.archive.write import WRITERS_PER_SHARD
+from uncrew.archive.journal.heartbeats import rival_warning
 from uncrew.archive.journal.segments import Journal
-from uncrew.archive.journal.sink import rival_warning
 from uncrew.errors import UncrewError
 from uncrew.storage import open_store
 

@@ -22,7 +22,7 @@ _COMMANDS = {
         "daily": "compact a day's events, and derive flights, crossings and findings",
     },
     "Reading": {
-        "read": "print the events of a flight or a drone in time order",
+        "read": "print the events of a flight, a drone or a time, in order",
         "flights": "list the flights in an archive",
         "report": "draw a flight in one HTML file",
         "airspace": "ask the mirror what airspace is where, and when",

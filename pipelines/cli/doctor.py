@@ -19,6 +19,7 @@ from uncrew.doctor.pubsub import check_output_topic, check_sources
 from uncrew.doctor.schema import check_archive, check_changes, check_events
 from uncrew.doctor.smoke import smoke_test
 from uncrew.doctor.storage import check_table, check_writable
+from uncrew.errors import UsageError
 from uncrew.messages.ids import topic_of
 from uncrew.pubsub.publish.topic_writer import check_topic
 from uncrew.storage import open_store
@@ -29,7 +30,6 @@ from uncrew.traffic.utm import read_utm_ids
 
 _PIPELINES = ("archive", "mirror", "traffic", "daily")
 _FAILED = 3
-_NO_BATCH = "--input needs no doctor; `uncrew schema --input` tries a schema on files"
 _NAME_ROLES = "name the field in --mapping (docs/your-event.md)"
 
 
@@ -49,9 +49,6 @@ def main(argv: Sequence[str]) -> int:
     pipeline, *arguments = rest or [""]
     parser.require(pipeline in _PIPELINES, f"begin with one of {', '.join(_PIPELINES)}")
     parser.require(not options.smoke or pipeline == "archive", "--smoke is for archive")
-    given = {argument.partition("=")[0] for argument in arguments}
-    parser.require("--input" not in given, _NO_BATCH)
-    parser.require("--snapshot" not in given, "--snapshot needs no doctor, as it checks first")
     parser.check()
 
     checklist = Checklist(_show)
@@ -69,7 +66,8 @@ def main(argv: Sequence[str]) -> int:
 
 
 def _archive(checklist: Checklist, config: archive_options.ArchiveConfig, own: Namespace) -> None:
-    assert config.sources
+    if not config.sources:
+        raise UsageError("--input needs no doctor; `uncrew schema --input` tries a schema on files")
     sample = check_sources(checklist, config.sources)
     if not check_writable(checklist, config.output, "state/"):
         return
@@ -81,7 +79,8 @@ def _archive(checklist: Checklist, config: archive_options.ArchiveConfig, own: N
 
 
 def _mirror(checklist: Checklist, config: mirror_options.MirrorConfig) -> None:
-    assert config.sources
+    if not config.sources:
+        raise UsageError("a run on --input or --snapshot needs no doctor, as it checks first")
     check_changes(checklist, check_sources(checklist, config.sources))
     check_table(checklist, config.table)
     if config.rejected:

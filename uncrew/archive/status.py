@@ -4,9 +4,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
+from uncrew.archive.journal.heartbeats import rival_warning
 from uncrew.archive.journal.held import causes_in, held_up
 from uncrew.archive.journal.segments import Heartbeat, Journal
-from uncrew.archive.journal.sink import rival_warning, time_to_write
+from uncrew.archive.journal.sink import time_to_write
 from uncrew.archive.journal.tallies import Tally, recent_tally
 from uncrew.archive.windows import Schedule
 from uncrew.steady_clock import NOTICEABLE_SECONDS, stepped_back

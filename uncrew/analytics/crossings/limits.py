@@ -8,10 +8,9 @@ from uncrew.airspace.changes.altitude import Altitude
 from uncrew.airspace.query import Airspace
 from uncrew.analytics.crossings.ground import Ground
 from uncrew.analytics.crossings.uncertainty import Uncertainty
+from uncrew.analytics.geodesy import GEOID_METRES
 from uncrew.analytics.track import Track
 
-# The geoid lies from 107 m below the ellipsoid to 86 m above it.
-_GEOID_METRES = 110
 # A flight level is a pressure. Extreme weather and cold move its true altitude by this much.
 _WEATHER_METRES, _COLD_SHARE = 1200, 0.2
 _FLOOR, _CEILING = 1, -1
@@ -68,7 +67,7 @@ class Limits:
             case "MSL":
                 return _around(0)
             case "ELLIPSOID":
-                return _around(_GEOID_METRES)
+                return _around(GEOID_METRES)
             case "AGL":
                 return self._ground.under_legs
             case "TAKEOFF":

@@ -5,7 +5,8 @@ import time
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
-from uncrew.archive.journal.segments import Heartbeat, Journal, Segment
+from uncrew.archive.journal.heartbeats import HeartbeatWriter
+from uncrew.archive.journal.segments import Journal, Segment
 from uncrew.archive.windows import Schedule
 from uncrew.errors import UnavailableError, UncrewError
 from uncrew.messages.delivery import Delivery
@@ -17,8 +18,6 @@ from uncrew.storage.base import Store
 
 _log = logging.getLogger(__name__)
 
-_HEARTBEAT_SECONDS = 30
-_RIVAL_SECONDS = 150
 _LONGEST_TIME_TO_WRITE = 600
 # A mark without its segment may belong to a live writer for as long as one write can take.
 _ABANDONED_AFTER_SECONDS = 3600
@@ -31,13 +30,6 @@ def time_to_write(schedule: Schedule) -> int:
     return min(max(schedule.window, 30), _LONGEST_TIME_TO_WRITE)
 
 
-def rival_warning(window: int, other: int) -> str:
-    return (
-        f"two archivers write this archive, with --window {window}s and {other}s, and may store an "
-        "event twice; stop one, and run `uncrew verify`"
-    )
-
-
 class JournalSink(MessageSink[Delivery]):
     def __init__(self, store: Store, schedule: Schedule, shard: Shard) -> None:
         self._journal = Journal(store)
@@ -47,8 +39,7 @@ class JournalSink(MessageSink[Delivery]):
         self._attempt: tuple[MessageBatch, Segment] | None = None
         self._fed_again: dict[Segment, float] = {}
         self._next_search = clock.now() + self._time_to_write / 4
-        self._last_beat = 0.0
-        self._rival_window, self._rival_seen = 0, 0.0
+        self._heartbeats = HeartbeatWriter(self._journal, schedule, shard)
 
     def store(self, batch: MessageBatch) -> Delivery:
         now = clock.now()
@@ -77,24 +68,7 @@ class JournalSink(MessageSink[Delivery]):
         return self._feed([one for one, when in fed_at.items() if now - when > self._patience(one)])
 
     def note_pull(self, when: float) -> None:
-        if abs(when - self._last_beat) < _HEARTBEAT_SECONDS:
-            return
-        window, grace, shard = self._schedule.window, self._schedule.grace, self._shard
-        troubles = round(clock.now() - time.time()), self._look_for_rival()
-        self._journal.beat(Heartbeat(when, window, grace, shard.index, shard.count, *troubles))
-        self._last_beat = when
-
-    def _look_for_rival(self) -> int:
-        """Once we have written our heartbeat, only a running archiver can have replaced it."""
-        with suppress(UncrewError):
-            ours = self._schedule.window
-            if (
-                self._last_beat
-                and (seen := self._journal.heartbeat(self._shard.index).window) != ours
-            ):
-                self._rival_window, self._rival_seen = seen, clock.now()
-                warn_throttled("rival", rival_warning(ours, seen))
-        return self._rival_window if clock.now() - self._rival_seen < _RIVAL_SECONDS else 0
+        self._heartbeats.note_pull(when)
 
     def _patience(self, segment: Segment) -> int:
         """What is held up has no window to wait for."""
