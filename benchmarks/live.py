@@ -1,6 +1,6 @@
 """The main job, a topic for each drone at 1 Hz with default options, against the release.
 
-Both archivers run at once and get the same messages.
+They take turns on one broker, with the same fleet in real time, so this takes a quarter of an hour.
 """
 
 import argparse
@@ -10,7 +10,6 @@ import tempfile
 import time
 from collections import deque
 from collections.abc import Callable
-from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -27,9 +26,8 @@ from uncrew.messages.avro import decode_avro
 from uncrew.messages.ids import topic_of
 from uncrew.pubsub.clients import open_channel
 
-_PROJECT = "benchmark"
-# In this time every topic is pulled. The first sample is left out, as pulls are still settling.
-_SAMPLE_SECONDS = 36
+# Every topic has a turn in each sample. In the first ones its usual answer is not yet known.
+_SAMPLE_SECONDS, _SETTLING_SAMPLES = 36, 3
 _TICK_SECONDS, _LONGEST_LAG_SECONDS, _CALLS_AT_ONCE = 0.1, 15, 80
 
 
@@ -39,41 +37,42 @@ def main(argv: list[str]) -> int:
     parser.add_argument("--minutes", type=float, default=5, help="30 makes whole files")
     parser.add_argument("--alone", action="store_true", help="without the release, when tuning")
     options = parser.parse_args(argv)
+    if options.minutes < 3:
+        parser.error("it takes 3 minutes to see a steady rate")
 
-    with local_broker(), tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
-        for index in range(options.drones):
-            pubsub.create_topic(_PROJECT, topic_of(Fleet.uav_id(index)))
-        archivers = {
-            name: stack.enter_context(archiving(program, _PROJECT, Path(folder, name)))
-            for name, program in programs(alone=options.alone).items()
-        }
-        for archiver in archivers.values():
-            archiver.command.wait_for(f"following {options.drones:,} topics")
+    with local_broker(), tempfile.TemporaryDirectory() as folder:
+        rows = [
+            [name, *_run(program, f"fleet-{n}", Path(folder, name), options)]
+            for n, (name, program) in enumerate(programs(alone=options.alone).items())
+        ]
+    header = ["archiver", "events", "steady", "with files", "longest to the journal", "last MB"]
+    print_table(f"{options.drones:,} drones, in events per CPU-second", header, rows)
+    return 0
+
+
+def _run(program: list[str], project: str, output: Path, options: argparse.Namespace) -> list[str]:
+    for index in range(options.drones):
+        pubsub.create_topic(project, topic_of(Fleet.uav_id(index)))
+    with archiving(program, project, output) as archiver:
+        archiver.command.wait_for(f"following {options.drones:,} topics")
         fleet = Fleet(options.drones, options.minutes * 60, start_nanos=time.time_ns(), garbage=0)
-        sent, cpu = _fly(fleet, lambda: [one.cpu_seconds() for one in archivers.values()])
+        events, samples = _fly(fleet, project, archiver.cpu_seconds)
         time.sleep(_SAMPLE_SECONDS + 10)
-        memory = [resident_bytes(one.command.process.pid) / 2**20 for one in archivers.values()]
-        totals = [archiver.stop() for archiver in archivers.values()]
-        delays = [_longest_delay(archiver.output) for archiver in archivers.values()]
-        stored = {inputs.fingerprint(archiver.output) for archiver in archivers.values()}
-
-    events = min(stored)[0]
-    rows = []
-    for name, used, total, delay, megabytes in zip(
-        archivers, zip(*cpu, strict=True), totals, delays, memory, strict=True
-    ):
-        samples = itertools.pairwise(zip(sent[1:], used[1:], strict=True))
-        steady = statistics.median((b[0] - a[0]) / (b[1] - a[1]) for a, b in samples)
-        rates = (f"{round(rate, -2):,.0f}" for rate in (steady, events / (total - used[0])))
-        rows.append([name, *rates, f"{delay:.1f} s", f"{megabytes:,.0f}"])
-    header = ["archiver", "steady", "with its files", "longest to the journal", "MB at the end"]
-    print_table(f"{events:,} events of {options.drones:,} drones, per CPU-second", header, rows)
-    return len(stored) != 1
+        megabytes = resident_bytes(archiver.command.process.pid) / 2**20
+        total = archiver.stop() - samples[0][1]
+    if (stored := inputs.fingerprint(output)[0]) != events:
+        raise AssertionError(f"{output} holds {stored} of {events} events")
+    steps = itertools.pairwise(samples[_SETTLING_SAMPLES:])
+    steady = statistics.median((b[0] - a[0]) / (b[1] - a[1]) for a, b in steps)
+    rates = (f"{round(rate, -2):,.0f}" for rate in (steady, events / total))
+    return [f"{events:,}", *rates, f"{_longest_delay(output):.1f} s", f"{megabytes:,.0f}"]
 
 
-def _fly(fleet: Fleet, cpu: Callable[[], list[float]]) -> tuple[list[int], list[list[float]]]:
-    """Publishes in real time. Returns samples of the messages sent, and of `cpu`."""
-    sent, counts, samples, calls = 0, [0], [cpu()], deque[Any]()
+def _fly(
+    fleet: Fleet, project: str, cpu: Callable[[], float]
+) -> tuple[int, list[tuple[int, float]]]:
+    """Publishes in real time. Returns the number of events, and samples of that and of `cpu`."""
+    sent, samples, calls = set[bytes](), [(0, cpu())], deque[Any]()
     uploads = itertools.groupby(uplink.messages(fleet), lambda m: (m.topic, m.publish_micros))
     with open_channel() as channel:
         publish = channel.unary_unary("/google.pubsub.v1.Publisher/Publish")
@@ -83,17 +82,16 @@ def _fly(fleet: Fleet, cpu: Callable[[], list[float]]) -> tuple[list[int], list[
             if ahead > _TICK_SECONDS:
                 time.sleep(ahead)
             bodies = [{"data": message.data} for message in messages]
-            request = PublishRequest.pb()(topic=pubsub.topic_path(_PROJECT, topic), messages=bodies)
+            request = PublishRequest.pb()(topic=pubsub.topic_path(project, topic), messages=bodies)
             calls.append(publish.future(request.SerializeToString()))
             while len(calls) > _CALLS_AT_ONCE:
                 calls.popleft().result()
-            sent += len(bodies)
+            sent.update(body["data"] for body in bodies)
             if time.time() > fleet.start_nanos / 1e9 + len(samples) * _SAMPLE_SECONDS:
-                counts.append(sent)
-                samples.append(cpu())
+                samples.append((len(sent), cpu()))
         for call in calls:
             call.result()
-    return counts, samples
+    return len(sent), samples
 
 
 def _longest_delay(output: Path) -> float:
