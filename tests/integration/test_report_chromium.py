@@ -9,7 +9,7 @@ import subprocess
 import pytest
 
 from tests.support.airspace import apply, change
-from tests.support.analytics import HOSTILE, at, box, eastwards, messages
+from tests.support.analytics import HOSTILE, arm, at, box, eastwards, messages
 from tests.support.commands import eventually, uncrew
 from tests.support.events import store
 
@@ -66,10 +66,19 @@ class Tab:
 def tab(tmp_path_factory):
     folder = tmp_path_factory.mktemp("report")
     said = at(5, status_text={"text": HOSTILE}, flight=HOSTILE)
-    store(folder, messages([*eastwards(range(101), flight=HOSTILE), said], "<b>" * 40))
+    odd = [
+        at(
+            6, status_text={"text": "failsafe" + "x" * 300}, flight=HOSTILE, origin_service="y" * 99
+        ),
+        at(7, battery={"voltage": 0}, flight=HOSTILE),
+        at(8, position_6dof={"pose": {"roll": -170.5, "pitch": 80.5}}, flight=HOSTILE),
+        arm(0, flight=HOSTILE),
+    ]
+    store(folder, messages([*eastwards(range(101), flight=HOSTILE), said, *odd], "<b>" * 40))
+    store(folder, messages(eastwards(range(101), north=90, flight="z" * 99), "w" * 99))
     table, page = folder / "air.duckdb", folder / "report.html"
     apply(str(table), change("insert", "x", 1, geometry=box(250, 750), metadata={"name": HOSTILE}))
-    when = ["--uav", "<b>" * 40, "--start", "2026-05-11T09:00:00Z"]
+    when = ["--uav", "<b>" * 40, "--start", "2026-05-11T09:00:00Z", "--end", "2026-05-12"]
     uncrew("report", "--archive", folder, *when, "--airspace", table, "--output", page)
 
     # Chromium takes commands on descriptor 3 and answers on 4.
@@ -116,13 +125,30 @@ def test_pointing_at_a_plot_moves_the_drone_on_the_map(tab):
         x=line["x"] + line["width"] * 0.75,
         y=line["y"] - 9,
     )
-    eventually(lambda: tab.ask("document.querySelector('.speed output').value") == "10 at 1:15")
+    speed = "document.querySelector('output[data-series=speed]').value"
+    eventually(lambda: tab.ask(speed).startswith(("10 at 09:01:14.9", "10 at 09:01:15")))
     drone, track = tab.box(".chart > .cursor"), tab.box(".chart > .track")
     along = (drone["x"] + drone["width"] / 2 - track["x"]) / track["width"]
     assert along == pytest.approx(0.75, abs=0.02)
 
 
-def test_it_fits_a_phone(tab):
-    tab.resize(390)
-    assert tab.ask("document.documentElement.scrollWidth") <= 390
+_OVERFLOWING = """
+[...document.querySelectorAll("main *:not(svg *)")]
+  .filter((one) => {
+    const card = one.closest("main > *, section").getBoundingClientRect();
+    const isCut = one.clientWidth && one.scrollWidth > one.clientWidth + 1;
+    return isCut || one.getBoundingClientRect().right > card.right + 1;
+  })
+  .map((one) => one.outerHTML.slice(0, 80))
+"""
+
+
+@pytest.mark.parametrize("width", [390, 700, 1280])
+def test_nothing_overflows(tab, width):
+    tables = tab.ask("[...document.querySelectorAll('table')].map((one) => one.className)")
+    assert tables == ["findings", "neighbours", "doubts", "gaps", "flights", "crossings", "notes"]
+    tab.resize(width)
+    page_width, overflowing = tab.ask("document.documentElement.scrollWidth"), tab.ask(_OVERFLOWING)
     tab.resize(1280)
+    assert page_width <= width
+    assert overflowing == []

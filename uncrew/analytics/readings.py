@@ -1,6 +1,7 @@
 """A sensor's readings, of which some are not believed."""
 
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
@@ -12,6 +13,11 @@ class Readings:
     seconds: np.ndarray
     values: np.ndarray
     is_doubtful: np.ndarray
+
+    @classmethod
+    def of(cls, seconds: np.ndarray, values: np.ndarray) -> Self:
+        """Trusts them all."""
+        return cls(seconds, values, np.zeros(len(seconds), bool))
 
     @property
     def trusted(self) -> tuple[np.ndarray, np.ndarray]:

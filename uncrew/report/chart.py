@@ -1,6 +1,6 @@
-"""Lays out the map: the track over the airspaces around it."""
+"""Lays out the map: the track over the airspaces and the other drones around it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -8,11 +8,14 @@ import numpy as np
 import shapely
 from shapely.geometry.base import BaseGeometry
 
+from uncrew.airspace.query import usage_rank
 from uncrew.analytics.crossings.airspace_index import AirspaceIndex
-from uncrew.analytics.flight import Flight
 from uncrew.analytics.geodesy import metres_per_degree
 from uncrew.analytics.track import Track
-from uncrew.report.svg import path_data, round_step
+from uncrew.report.neighbours import Neighbour
+from uncrew.report.subject import Subject
+from uncrew.report.svg import dots_data, path_data, round_step
+from uncrew.report.tables import FindingRow
 
 _SIZE = np.array([640, 500])
 _SMALLEST_VIEW_METRES = 60
@@ -21,7 +24,10 @@ _SURROUNDINGS_METRES = 30_000
 _INSET_SCALE = 0.28
 _USAGES = ("warning", "restricted", "prohibited")
 _LONGEST_LABEL = 28
-_LETTER_WIDTH, _LINE_HEIGHT = 7, 16
+_MOST_LABELS = 100
+_PADDING = 4
+_LETTER_WIDTH, _LINE_HEIGHT = 9, 20  # on a phone, where letters are drawn larger
+_MOST_POINTS, _FEWEST_POINTS = 10_000, 10
 
 
 @dataclass(frozen=True)
@@ -32,8 +38,8 @@ class View:
     metres_per_pixel: float
 
     @classmethod
-    def of(cls, track: Track) -> Self:
-        least, most = track.points.min(axis=0), track.points.max(axis=0)
+    def of(cls, points: np.ndarray) -> Self:
+        least, most = points.min(axis=0), points.max(axis=0)
         centre = (least + most) / 2
         metres = np.maximum(
             (most - least) * metres_per_degree(centre[1]), _SMALLEST_VIEW_METRES / 2
@@ -52,6 +58,11 @@ class View:
 
     def pixels(self, points: np.ndarray) -> np.ndarray:
         found: np.ndarray = (points - self.centre) * self._pixels_per_degree + _SIZE / 2
+        return found
+
+    def unwrapped(self, points: np.ndarray) -> np.ndarray:
+        """Moves each point by whole turns, to the centre's side of the antimeridian."""
+        found: np.ndarray = points - np.round((points - self.centre) / 360) * [360, 0]
         return found
 
     def visible(self, area: BaseGeometry) -> BaseGeometry:
@@ -84,48 +95,77 @@ class Outline:
 
 
 class Chart:
-    """What chart.svg.jinja draws, in pixels. The flight must have a fix."""
+    """What chart.svg.jinja draws, in pixels. The subject must show a fix."""
 
     width, height = _SIZE.tolist()
 
-    def __init__(self, flight: Flight, airspaces: AirspaceIndex | None) -> None:
-        track = flight.track
-        self.view = view = View.of(track)
+    def __init__(
+        self, subject: Subject, airspaces: AirspaceIndex | None, neighbours: Sequence[Neighbour]
+    ) -> None:
+        track, fixes = subject.drawn.track, subject.fixes
+        self.view = view = View.of(track.points[fixes])
         region = view.surroundings.region
-        self.areas = list(airspaces.near(region, flight.start, flight.end)) if airspaces else []
+        areas = airspaces.near(region, subject.start, subject.end) if airspaces else []
+        self.areas = sorted(areas, key=lambda area: usage_rank(area.airspace.usage))
         self.outlines = self.outlines_in(view)
         self.scale_metres = round_step(view.metres_per_pixel * 60)
 
-        self.pixels = pixels = view.pixels(track.points)
-        gaps = np.flatnonzero(track.is_gap[1:-1] | track.after_jump[1:])
-        self.track_path = "".join(path_data(_simplified(p)) for p in np.split(pixels, gaps + 1))
-        self.gap_path = "".join(path_data(pixels[leg : leg + 2]) for leg in gaps)
-        self._track_area = shapely.LineString(_simplified(np.repeat(pixels, 2, axis=0))).buffer(8)
+        self.pixels = pixels = view.pixels(track.points[fixes])
+        self.track_path, self.gap_path = _track_paths(view, track, fixes)
+        self._track_line = shapely.LineString(np.repeat(pixels, 2, axis=0))
+        # Not buffered: that can take gigabytes where a track crosses itself very often.
+        shapely.prepare(self._track_line)
+        self.neighbours = neighbours
+        self.neighbour_path = "".join(
+            _track_paths(view, one.flight.track, one.fixes, _MOST_POINTS // 10)[0]
+            for one in neighbours
+        )
 
         # From deep inside an airspace, or far outside all, only a wider view shows where they lie.
-        needs_inset = self.areas and (not self.outlines or self.outlines[0].fills_frame)
-        self.inset = _free_corner(self._track_area) if needs_inset else None
+        needs_inset = not self.outlines or any(one.fills_frame for one in self.outlines)
+        self.inset = _free_corner(self._track_line) if self.areas and needs_inset else None
+
+    def pixel(self, longitude: float, latitude: float) -> np.ndarray:
+        return self.view.pixels(self.view.unwrapped(np.array([longitude, latitude])))
+
+    def placed(self, rows: Iterable[FindingRow]) -> Iterator[tuple[np.ndarray, FindingRow]]:
+        for row in rows:
+            if row.finding.longitude is not None and row.finding.latitude is not None:
+                yield self.pixel(row.finding.longitude, row.finding.latitude), row
+
+    def dots(self, points: np.ndarray) -> str:
+        """Returns a path of the (longitude, latitude) that lie in the frame."""
+        pixels = self.view.pixels(self.view.unwrapped(points[(np.abs(points) <= 180).all(axis=1)]))
+        return dots_data(pixels[((pixels >= 0) & (pixels <= _SIZE)).all(axis=1)])
 
     def outlines_in(self, view: View) -> list[Outline]:
-        """Returns the largest first, so that they hide no other."""
+        """Returns the most important first: by usage, and then the smallest."""
         outlines = (
             Outline(a.airspace.name or a.airspace.uuid, a.airspace.usage, view.visible(a.shape))
             for a in self.areas
             if a.shape is not None
         )
-        return sorted((o for o in outlines if o.shape.area), key=lambda o: -o.shape.area)
+        visible = (outline for outline in outlines if outline.shape.area)
+        return sorted(visible, key=lambda one: (usage_rank(one.usage), one.shape.area))
 
-    def labels(self) -> Iterator[tuple[str, str | None, float, float]]:
-        """Yields the name, usage, x and y of each airspace that has room, the smallest first."""
-        taken = [shape for shape in (self._track_area, self.inset) if shape]
+    def labels(self, findings: Iterable[FindingRow]) -> Iterator[tuple[str, str, float, float]]:
+        """Yields the name, CSS class, x and y of each other drone and airspace that has room."""
+        taken = [shape for shape in (self._track_line, self.inset) if shape]
+        taken += [shapely.Point(x, y - 8).buffer(20) for (x, y), _ in self.placed(findings)]
+        styled = []
+        for one in self.neighbours:
+            dot = shapely.Point(self.pixel(*one.point))
+            taken.append(dot.buffer(4))
+            styled.append((Outline(one.flight.uav_id, None, dot.buffer(50)), "neighbour"))
+        styled += [(one, usage_class(one.usage)) for one in self.outlines[:_MOST_LABELS]]
         named = set()
-        for outline in reversed(self.outlines):
+        for outline, style in styled:
             name = outline.name
             name = name if len(name) <= _LONGEST_LABEL else f"{name[: _LONGEST_LABEL - 1]}…"
             if name not in named and (box := _label_box(outline, len(name), taken)):
                 taken.append(box)
                 named.add(name)
-                yield name, outline.usage, box.centroid.x, box.centroid.y
+                yield name, style, box.centroid.x, box.centroid.y
 
 
 def usage_class(usage: str | None) -> str:
@@ -146,7 +186,8 @@ def _label_box(
     for lines in sorted(range(-12, 13), key=abs):
         x, y = spot = middle + np.array([0, lines * _LINE_HEIGHT])
         box: BaseGeometry = shapely.box(*spot - half, *spot + half)
-        if shapely.intersects_xy(room, x, y) and not any(map(box.intersects, taken)):
+        padded = box.buffer(_PADDING)
+        if shapely.intersects_xy(room, x, y) and not shapely.intersects(taken, padded).any():
             return box
     return None
 
@@ -157,12 +198,29 @@ def _free_corner(track: BaseGeometry) -> BaseGeometry:
         shapely.box(_SIZE[0] - 10 - width, top, _SIZE[0] - 10, top + height)
         for top in (_SIZE[1] - 10 - height, 10)
     )
-    return min(corners, key=track.intersects)
+    return min(corners, key=lambda corner: track.intersects(corner.buffer(2 * _PADDING)))
 
 
-def _simplified(pixels: np.ndarray) -> np.ndarray:
-    if len(pixels) < 3:
-        return pixels
-    return shapely.get_coordinates(
-        shapely.LineString(pixels).simplify(0.2, preserve_topology=False)
-    )
+def _track_paths(
+    view: View, track: Track, fixes: np.ndarray, most: int = _MOST_POINTS
+) -> tuple[str, str]:
+    """Returns the path of what was flown, and that of the longest steps that were not seen."""
+    pixels = view.pixels(view.unwrapped(track.points[fixes]))
+    unseen = np.flatnonzero((track.is_gap[:-1] | track.after_jump)[fixes[1:]])
+    lengths = np.linalg.norm(pixels[unseen + 1] - pixels[unseen], axis=1)
+    unseen = np.sort(unseen[np.argsort(-lengths)[: most // 10]])
+    pieces = np.split(pixels, unseen + 1)
+    flown = (_simplified(piece, most * len(piece) // len(pixels)) for piece in pieces)
+    steps = (pixels[step : step + 2] for step in unseen)
+    return "".join(map(path_data, flown)), "".join(map(path_data, steps))
+
+
+def _simplified(pixels: np.ndarray, most: int = _MOST_POINTS) -> np.ndarray:
+    """Drops what the eye cannot see, and more if over `most` points are left."""
+    tolerance = 0.2
+    while len(pixels) > 2:
+        line = shapely.LineString(pixels).simplify(tolerance, preserve_topology=False)
+        pixels, tolerance = shapely.get_coordinates(line), tolerance * 2
+        if len(pixels) <= max(most, _FEWEST_POINTS):
+            break
+    return pixels

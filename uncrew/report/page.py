@@ -11,70 +11,89 @@ import orjson
 from markupsafe import Markup
 
 from uncrew.analytics.crossings.airspace_index import AirspaceIndex
-from uncrew.analytics.flight import Flight
+from uncrew.analytics.crossings.crossing import Crossing
+from uncrew.analytics.findings.inspector import Review
 from uncrew.analytics.formatting import format_distance, format_duration, format_quantity
-from uncrew.analytics.geodesy import wrap_longitude
 from uncrew.analytics.notes import notes_of, routine_types
+from uncrew.analytics.readings import Readings
 from uncrew.analytics.summary import summarize
 from uncrew.events.schema import EventSchema
 from uncrew.report import tables
 from uncrew.report.chart import Chart, usage_class
-from uncrew.report.plots import Plot, plots_of
+from uncrew.report.last_place import last_place
+from uncrew.report.neighbours import neighbours_of
+from uncrew.report.plots import Line, Plot, plots_of
+from uncrew.report.sensors import doubt_rows, readings_of
+from uncrew.report.subject import Subject
+from uncrew.report.svg import clusters
 from uncrew.text import printable
-from uncrew.times import to_datetime
 
 _CURSOR_STOPS = 1000
+_HELD_SECONDS = 2  # the cursor shows a first or last reading for this long
+_MOST_NEIGHBOURS = 20
 
 
 def render(
-    flight: Flight,
+    subject: Subject,
     schema: EventSchema,
-    airspaces: AirspaceIndex | None,
+    review: Review,
+    airspaces: AirspaceIndex | None = None,
+    crossings: Sequence[Crossing] = (),
     warnings: Sequence[str] = (),
 ) -> str:
     """Without `airspaces` the page says that airspace was not checked."""
-    chart = Chart(flight, airspaces) if len(flight.track) else None
-    plots = plots_of(flight)
-    notes = notes_of(flight, schema)
+    readings = readings_of(subject)
+    neighbours = neighbours_of(subject, review)
+    chart = Chart(subject, airspaces, neighbours[:_MOST_NEIGHBOURS]) if len(subject.fixes) else None
+    plots = plots_of(subject, readings, review.limits)
+    notes = [note for note in notes_of(subject.drawn, schema) if subject.shows(note.second)]
     note_rows, notes_left_out = tables.note_rows(notes)
-    nearby = chart.areas if chart else []
     return _TEMPLATES.get_template("page.html.jinja").render(
-        flight=flight,
-        summary=summarize(flight),
+        subject=subject,
+        summaries=[summarize(flight) for flight in subject.flights],
         warnings=warnings,
+        review=review,
+        findings=tables.finding_rows(subject, review.findings),
+        place=last_place(subject),
         chart=chart,
         plots=plots,
+        readings=readings,
+        doubts=doubt_rows(readings),
+        neighbours=neighbours,
         airspaces=airspaces,
-        crossings=tables.crossing_rows(flight, airspaces, nearby) if airspaces else [],
+        crossings=tables.crossing_rows(subject, crossings, chart.areas if chart else []),
         notes=notes,
         note_rows=note_rows,
         notes_left_out=notes_left_out,
-        routine=routine_types(flight, schema),
-        most_rows=tables.MOST_ROWS,
-        gaps=tables.gap_rows(flight),
-        readings=_cursor_readings(flight, chart, plots),
+        routine=routine_types(subject.drawn, schema),
+        gaps=tables.gap_rows(subject),
+        has_sequence=tables.has_sequence(subject),
+        cursor=_cursor_readings(subject, chart, plots),
         style=_asset("page.css"),
         script=_asset("cursor.js"),
     )
 
 
-def _cursor_readings(flight: Flight, chart: Chart | None, plots: Sequence[Plot]) -> Markup:
+def _cursor_readings(subject: Subject, chart: Chart | None, plots: Sequence[Plot]) -> Markup:
     """Returns what the cursor shows at evenly spaced moments. The JSON holds no user's text."""
-    track = flight.track
-    stops = np.linspace(0, track.duration, _CURSOR_STOPS)
-    in_gap = np.zeros(len(stops), bool)
-    for start, end in track.gaps:
-        in_gap |= (start < stops) & (stops < end)
+    stops = np.linspace(subject.first, subject.last, _CURSOR_STOPS)
 
-    def sampled(seconds: np.ndarray, values: np.ndarray, needs_fix: bool = True) -> np.ndarray:
-        found = np.interp(stops, seconds, values) if len(seconds) else stops * np.nan
-        return np.where(in_gap & needs_fix, np.nan, found).round(1)
+    def sampled(line: Line) -> np.ndarray:
+        seconds, values = line.points.T
+        if not len(seconds):
+            return stops * np.nan
+        is_heard = (seconds[0] - _HELD_SECONDS <= stops) & (stops <= seconds[-1] + _HELD_SECONDS)
+        return np.where(is_heard, np.interp(stops, seconds, values).round(1), np.nan)
 
-    pixels = chart.pixels if chart else track.points
+    seconds = subject.drawn.track.seconds[subject.fixes]
+    axes = chart.pixels.T if chart else [seconds, seconds]
+    lines = [Line(name, Readings.of(seconds, axis)) for name, axis in zip("xy", axes, strict=True)]
+    lines += [line for plot in plots if not plot.is_empty for line in plot.lines]
     readings = {
-        "duration": track.duration,
-        **{axis: sampled(track.seconds, pixels[:, n]) for n, axis in enumerate("xy")},
-        **{plot.name: sampled(plot.seconds, plot.values, bool(plot.gaps)) for plot in plots},
+        "first": subject.first,
+        "last": subject.last,
+        "startMillis": subject.start / 1e6,
+        **{line.name: sampled(line) for line in lines},
     }
     return Markup(orjson.dumps(readings, option=orjson.OPT_SERIALIZE_NUMPY).decode())
 
@@ -104,7 +123,6 @@ _TEMPLATES = jinja2.Environment(
 )
 _TEMPLATES.filters.update(
     thousands="{:,}".format,
-    datetime=to_datetime,
     distance=format_distance,
     duration=format_duration,
     limit=tables.format_limit,
@@ -112,5 +130,5 @@ _TEMPLATES.filters.update(
     sha256=_sha256,
     shorten=tables.shorten,
     usage_class=usage_class,
-    wrap_longitude=wrap_longitude,
 )
+_TEMPLATES.globals.update(clusters=clusters, most_rows=tables.MOST_ROWS)

@@ -2,27 +2,42 @@
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+
+import numpy as np
 
 from uncrew.airspace.changes.altitude import Altitude
 from uncrew.airspace.changes.payload import to_json
 from uncrew.airspace.query import Airspace
-from uncrew.analytics.crossings.airspace_index import AirspaceArea, AirspaceIndex
-from uncrew.analytics.crossings.crossing import Crossing, crossings_of
+from uncrew.analytics.airborne import ends_airborne
+from uncrew.analytics.crossings.airspace_index import AirspaceArea
+from uncrew.analytics.crossings.crossing import Crossing
+from uncrew.analytics.findings.finding import Finding
+from uncrew.analytics.fixes import altitude_jumps
 from uncrew.analytics.flight import Flight
 from uncrew.analytics.formatting import format_quantity
 from uncrew.analytics.notes import Note
 from uncrew.analytics.summary import sequence_gaps
-from uncrew.times import to_datetime
+from uncrew.report.subject import Subject
 
 MOST_ROWS = 500
 _LONGEST_CELL = 1000
 
 
 @dataclass(frozen=True)
+class FindingRow:
+    """`number` marks it on the map and the plots, if its second is shown."""
+
+    finding: Finding
+    number: int
+    second: float
+    is_shown: bool
+
+
+@dataclass(frozen=True)
 class CrossingRow:
-    """`entered` and `left` are seconds since the flight's start."""
+    """`entered` and `left` are seconds."""
 
     crossing: Crossing
     airspace: Airspace | None
@@ -30,20 +45,31 @@ class CrossingRow:
     left: float
 
 
-def crossing_rows(
-    flight: Flight, airspaces: AirspaceIndex, nearby: Sequence[AirspaceArea]
-) -> list[CrossingRow]:
-    versions = {(a.airspace.uuid, a.airspace.commit_version): a.airspace for a in nearby}
-    start = to_datetime(flight.start)
+def finding_rows(subject: Subject, findings: Sequence[Finding]) -> list[FindingRow]:
+    """Returns those in the report's time first, and otherwise keeps the order."""
+    timed = [(one, subject.second_of(one.time)) for one in findings]
+    timed.sort(key=lambda pair: not subject.meets(pair[1], pair[1]))
     return [
+        FindingRow(finding, number, second, subject.meets(second, second))
+        for number, (finding, second) in enumerate(timed, 1)
+    ]
+
+
+def crossing_rows(
+    subject: Subject, crossings: Sequence[Crossing], nearby: Sequence[AirspaceArea]
+) -> list[CrossingRow]:
+    """Returns those in the report's time, the most important first."""
+    versions = {(a.airspace.uuid, a.airspace.commit_version): a.airspace for a in nearby}
+    rows = (
         CrossingRow(
             crossing,
             versions.get((crossing.uuid or "", crossing.commit_version or 0)),
-            entered=(crossing.entry_time - start).total_seconds(),
-            left=(crossing.exit_time - start).total_seconds(),
+            entered=subject.second_of(crossing.entry_time),
+            left=subject.second_of(crossing.exit_time),
         )
-        for crossing in crossings_of(flight, airspaces)
-    ]
+        for crossing in sorted(crossings, key=lambda one: one.rank)
+    )
+    return [row for row in rows if subject.meets(row.entered, row.left)]
 
 
 def note_rows(notes: Sequence[Note]) -> tuple[list[Note], dict[str, int]]:
@@ -56,16 +82,36 @@ def note_rows(notes: Sequence[Note]) -> tuple[list[Note], dict[str, int]]:
     return rows, {kind: count - MOST_ROWS for kind, count in counts.items() if count > MOST_ROWS}
 
 
-def gap_rows(flight: Flight) -> list[tuple[float, float, str]]:
+def gap_rows(subject: Subject) -> list[tuple[float, float, str]]:
     """Returns the start, end and description of each break in the track or the sequence."""
-    track = flight.track
+    track = subject.drawn.track
     rows = [(a, b, f"No usable position for {format_quantity(b - a, 's')}") for a, b in track.gaps]
     rows += [(at, at, "The position jumped") for at in track.seconds[track.after_jump]]
+    seconds, altitudes = track.sent_altitudes.trusted
+    for step in np.flatnonzero(altitude_jumps(seconds, altitudes)):
+        metres = altitudes[step + 1] - altitudes[step]
+        rows.append((seconds[step], seconds[step + 1], f"The altitude jumped by {metres:+,.0f} m"))
+    for flight in subject.flights:
+        offset = subject.second_of(flight.start)
+        rows += [(offset + start, offset + end, what) for start, end, what in _losses(flight)]
+    return sorted(row for row in rows if subject.meets(*row[:2]))
+
+
+def _losses(flight: Flight) -> Iterator[tuple[float, float, str]]:
     for gap in sequence_gaps(flight):
         numbers = f"{gap.first} to {gap.last}" if gap.last > gap.first else gap.first
         sender = f" from {gap.service}" if gap.service else ""
-        rows.append((gap.start, gap.end, f"Sequence {numbers}{sender} is missing"))
-    return sorted(rows)
+        yield gap.start, gap.end, f"Sequence {numbers}{sender} is missing"
+    arming, end = flight.track.arming, flight.track.duration
+    if ends_airborne(flight):
+        yield end, end, "The flight's events end in the air"
+    elif arming.is_known and arming.ends[-1] > end:
+        yield end, end, "The flight's events end without a disarm"
+
+
+def has_sequence(subject: Subject) -> bool:
+    numbered = [flight.rows["sequence"].to_numpy().any() for flight in subject.flights]
+    return bool(numbered) and all(numbered)
 
 
 def format_limit(limit: Altitude) -> str:

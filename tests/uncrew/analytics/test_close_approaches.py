@@ -174,7 +174,7 @@ def test_a_review_has_the_close_approaches_and_the_drones_nearby(tmp_path):
         messages(line(20, 0, beside=200), "near") + messages(line(20, 0, late=300), "later"),
     )
     archive = Archive.open(str(tmp_path))
-    review = Inspector(archive, Thresholds()).review(*flights_with_id(archive, "f1", "a"))
+    review = Inspector(archive, Thresholds()).review(flights_with_id(archive, "f1", "a"))
     assert [(one.uav_id, one.kind) for one in review.findings] == [("a", "close_approach")]
     assert [one.uav_id for one in review.nearby] == ["b", "near"]
 

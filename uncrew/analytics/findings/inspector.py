@@ -32,10 +32,12 @@ _NEARBY_METRES = 500
 
 @dataclass(frozen=True)
 class Review:
-    """All of a flight's findings, the worst first, and other drones' flights near it then."""
+    """All findings, the worst first, and other drones' flights that may have been near then."""
 
     findings: list[Finding]
+    limits: Thresholds
     nearby: list[Flight]
+    nearby_metres: float = _NEARBY_METRES
 
 
 class Inspector:
@@ -51,15 +53,16 @@ class Inspector:
         found = [one for one in found if one.kind != Kind.ENDED_AIRBORNE or self._is_over(flight)]
         return sorted(found, key=lambda one: one.time)
 
-    def review(
-        self, flight: Flight, crossings: Iterable[Crossing] = (), metres: float = _NEARBY_METRES
-    ) -> Review:
-        """Also searches the fleet for the flights within about `metres` of this one."""
-        nearby = list(self.flights_near([flight], max(metres, self._limits.horizontal_separation)))
-        approaches = close_approaches([flight, *nearby], self._limits)
-        ours = [one for one in approaches if one.flight_key == flight.key]
-        found = [*self.findings(flight, crossings), *ours]
-        return Review(sorted(found, key=lambda one: one.rank), nearby)
+    def review(self, flights: Sequence[Flight], crossings: Sequence[Crossing] = ()) -> Review:
+        """Takes one drone's flights, and also searches the fleet for the flights near them."""
+        metres = max(_NEARBY_METRES, self._limits.horizontal_separation)
+        nearby = list(self.flights_near(flights, metres))
+        approaches = close_approaches([*flights, *nearby], self._limits)
+        found = []
+        for flight in flights:
+            found += self.findings(flight, [c for c in crossings if c.flight_key == flight.key])
+            found += [one for one in approaches if one.flight_key == flight.key]
+        return Review(sorted(found, key=lambda one: one.rank), self._limits, nearby, metres)
 
     def flights_near(self, flights: Sequence[Flight], metres: float) -> Iterator[Flight]:
         """Yields other drones' flights that may have come that near to one drone's flights.

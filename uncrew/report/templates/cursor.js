@@ -1,17 +1,19 @@
 // Pointing at a plot or at a table's row shows that moment on every plot and on the map.
 const readings = JSON.parse(document.getElementById("readings").textContent);
-const plots = document.querySelectorAll(".plot[data-series]");
+const plots = document.querySelectorAll(".plot");
+const length = readings.last - readings.first;
 const drone = document.querySelector(".chart > .cursor");
 
 function show(share) {
   const stop = Math.round(share * (readings.x.length - 1));
-  const seconds = Math.round(share * readings.duration);
-  const time = `${Math.floor(seconds / 60)}:${String(seconds % 60).padStart(2, "0")}`;
+  const time = new Date(readings.startMillis + share * length * 1000).toISOString().slice(11, 21);
   for (const plot of plots) {
     const { left, right } = plot.querySelector("svg").dataset;
     const x = Number(left) + share * (right - left);
     plot.querySelector(".cursor").setAttribute("transform", `translate(${x})`);
-    plot.querySelector("output").value = `${readings[plot.dataset.series][stop] ?? "-"} at ${time}`;
+    const output = plot.querySelector("output");
+    const values = output.dataset.series.split(" ").map((name) => readings[name][stop] ?? "-");
+    output.value = `${values.join(", ")} at ${time}`;
   }
   const [x, y] = [readings.x[stop] ?? -99, readings.y[stop] ?? -99];
   drone?.setAttribute("transform", `translate(${x} ${y})`);
@@ -19,7 +21,7 @@ function show(share) {
 
 function shareAt(event) {
   const row = event.target.closest("[data-second]");
-  if (row) return row.dataset.second / (readings.duration || 1);
+  if (row) return (row.dataset.second - readings.first) / (length || 1);
   const svg = event.target.closest(".plot svg");
   if (!svg) return null;
   const { x } = new DOMPoint(event.clientX, 0).matrixTransform(svg.getScreenCTM().inverse());

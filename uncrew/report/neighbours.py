@@ -1,0 +1,72 @@
+"""How near other drones came."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from uncrew.analytics.findings.inspector import Review
+from uncrew.analytics.flight import Flight
+from uncrew.analytics.track import Track
+from uncrew.report.subject import Subject
+
+
+@dataclass(frozen=True)
+class Neighbour:
+    """Another drone's flight, at the second when it was nearest over the ground.
+
+    Attributes:
+        fixes: The indices of its fixes in the report's time.
+        point: Its longitude and latitude.
+        above: Its altitude less ours, or None if one is missing or the references differ.
+    """
+
+    flight: Flight
+    fixes: np.ndarray
+    second: float
+    point: tuple[float, ...]
+    metres: float
+    above: float | None
+
+
+def neighbours_of(subject: Subject, review: Review) -> list[Neighbour]:
+    """Returns those that came within the review's distance, the nearest first."""
+    found = (_at_nearest(subject, flight) for flight in review.nearby)
+    near = (one for one in found if one and one.metres <= review.nearby_metres)
+    return sorted(near, key=lambda one: one.metres)
+
+
+def _at_nearest(subject: Subject, flight: Flight) -> Neighbour | None:
+    """Both drones fly straight between fixes. Nothing is assumed of a gap."""
+    ours, theirs, offset = subject.drawn.track, flight.track, subject.second_of(flight.start)
+    fixes = np.flatnonzero(subject.shows(theirs.seconds + offset))
+    seconds = np.union1d(ours.seconds[subject.fixes], theirs.seconds[fixes] + offset)
+    middles = (seconds[:-1] + seconds[1:]) / 2
+    legs = np.flatnonzero(_is_seen(ours, middles) & _is_seen(theirs, middles - offset))
+    if not (len(legs) and len(fixes)):
+        return None
+    apart = _at(theirs, theirs.ecef, seconds - offset) - _at(ours, ours.ecef, seconds)
+    begin, motion = apart[legs], apart[legs + 1] - apart[legs]
+    shares = (-(begin * motion).sum(axis=1) / (motion**2).sum(axis=1).clip(1e-9)).clip(0, 1)
+    metres = np.linalg.norm(begin + shares[:, None] * motion, axis=1)
+    best = metres.round(1).argmin()
+    second = np.interp(shares[best], [0, 1], seconds[legs[best] :][:2])
+
+    above = np.interp(second - offset, theirs.seconds, theirs.altitude)
+    above -= np.interp(second, ours.seconds, ours.altitude)
+    is_comparable = ours.reference == theirs.reference and not np.isnan(above)
+    (point,) = _at(theirs, theirs.points, second - offset).tolist()
+    return Neighbour(
+        flight, fixes, float(second), point, metres[best], float(above) if is_comparable else None
+    )
+
+
+def _is_seen(track: Track, seconds: np.ndarray) -> np.ndarray:
+    legs = track.seconds.searchsorted(seconds)
+    is_unseen = track.is_gap | np.append(track.after_jump, True)
+    seen: np.ndarray = (legs > 0) & ~is_unseen[legs]
+    return seen
+
+
+def _at(track: Track, rows: np.ndarray, seconds: np.ndarray) -> np.ndarray:
+    """Interpolates rows of which there is one for each fix."""
+    return np.column_stack([np.interp(seconds, track.seconds, column) for column in rows.T])
