@@ -1,5 +1,6 @@
 """How near other drones came."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,11 +13,12 @@ from uncrew.report.subject import Subject
 
 @dataclass(frozen=True)
 class Neighbour:
-    """Another drone's flight, at the second when it was nearest over the ground.
+    """Another drone's flight, at the second when it was nearest.
 
     Attributes:
         fixes: The indices of its fixes in the report's time.
         point: Its longitude and latitude.
+        metres: How far away it was over the ground.
         above: Its altitude less ours, or None if one is missing or the references differ.
     """
 
@@ -32,11 +34,11 @@ def neighbours_of(subject: Subject, review: Review) -> list[Neighbour]:
     """Returns those that came within the review's distance, the nearest first."""
     found = (_at_nearest(subject, flight) for flight in review.nearby)
     near = (one for one in found if one and one.metres <= review.nearby_metres)
-    return sorted(near, key=lambda one: one.metres)
+    return sorted(near, key=lambda one: math.hypot(one.metres, one.above or 0))
 
 
 def _at_nearest(subject: Subject, flight: Flight) -> Neighbour | None:
-    """Both drones fly straight between fixes. Nothing is assumed of a gap."""
+    """Both fly straight between fixes, and may be level if an altitude is unknown."""
     ours, theirs, offset = subject.drawn.track, flight.track, subject.second_of(flight.start)
     fixes = np.flatnonzero(subject.shows(theirs.seconds + offset))
     seconds = np.union1d(ours.seconds[subject.fixes], theirs.seconds[fixes] + offset)
@@ -44,20 +46,21 @@ def _at_nearest(subject: Subject, flight: Flight) -> Neighbour | None:
     legs = np.flatnonzero(_is_seen(ours, middles) & _is_seen(theirs, middles - offset))
     if not (len(legs) and len(fixes)):
         return None
-    apart = _at(theirs, theirs.ecef, seconds - offset) - _at(ours, ours.ecef, seconds)
+    across = _at(theirs, theirs.ecef, seconds - offset) - _at(ours, ours.ecef, seconds)
+    up = np.interp(seconds - offset, theirs.seconds, theirs.altitude)
+    up -= np.interp(seconds, ours.seconds, ours.altitude)
+    if ours.reference != theirs.reference:
+        up[:] = np.nan
+    apart = np.column_stack([across, np.nan_to_num(up)])
     begin, motion = apart[legs], apart[legs + 1] - apart[legs]
     shares = (-(begin * motion).sum(axis=1) / (motion**2).sum(axis=1).clip(1e-9)).clip(0, 1)
-    metres = np.linalg.norm(begin + shares[:, None] * motion, axis=1)
-    best = metres.round(1).argmin()
-    second = np.interp(shares[best], [0, 1], seconds[legs[best] :][:2])
+    nearest = begin + shares[:, None] * motion
+    best = np.linalg.norm(nearest, axis=1).round(1).argmin()
 
-    above = np.interp(second - offset, theirs.seconds, theirs.altitude)
-    above -= np.interp(second, ours.seconds, ours.altitude)
-    is_comparable = ours.reference == theirs.reference and not np.isnan(above)
-    (point,) = _at(theirs, theirs.points, second - offset).tolist()
-    return Neighbour(
-        flight, fixes, float(second), point, metres[best], float(above) if is_comparable else None
-    )
+    second = float(np.interp(shares[best], [0, 1], seconds[legs[best] :][:2]))
+    (point,) = _at(theirs, theirs.points, np.array([second - offset])).tolist()
+    metres, above = float(np.linalg.norm(nearest[best, :3])), float(np.interp(second, seconds, up))
+    return Neighbour(flight, fixes, second, point, metres, None if math.isnan(above) else above)
 
 
 def _is_seen(track: Track, seconds: np.ndarray) -> np.ndarray:

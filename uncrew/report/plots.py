@@ -19,6 +19,7 @@ _MOST_TIME_TICKS = 5
 _PAUSE_INTERVALS, _SHORTEST_PAUSE_SECONDS = 5, 5
 _HALF_TURN = 180
 _OUTSIDE_PIXELS = 6
+_LARGEST_DOUBTFUL = 10_000
 
 
 @dataclass(frozen=True)
@@ -123,9 +124,12 @@ class Plot:
 
     @cached_property
     def _value_axis(self) -> tuple[float, float, float]:
-        """Its bottom, its top and the step between ticks. Doubtful readings do not stretch it."""
+        """Its bottom, top and step between ticks. Doubtful readings count only if all are."""
         values = self.values
-        if self.includes_zero or not len(values):
+        if not len(values):
+            values = np.concatenate([line.readings.doubtful[1] for line in self.lines])
+            values = values.clip(-_LARGEST_DOUBTFUL, _LARGEST_DOUBTFUL)
+        if self.includes_zero:
             values = np.append(values, 0)
         low = values.min()
         high = max(values.max(), low + self.least_span)
@@ -153,7 +157,7 @@ def plots_of(subject: Subject, readings: dict[str, Readings], limits: Thresholds
 
 def _datum_of(subject: Subject) -> str:
     reference = subject.drawn.track.reference or ""
-    return {"AGL": "ground", "TAKEOFF": "take-off"}.get(reference, "ground at arming")
+    return {"AGL": "ground", "TAKEOFF": "take-off"}.get(reference, "arming point")
 
 
 def _downsample(points: np.ndarray) -> np.ndarray:

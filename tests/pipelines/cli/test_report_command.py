@@ -74,6 +74,13 @@ def test_a_drone_that_vanished_has_a_last_place(incidents, report):
     assert rows(page, "gaps") == [["15:02:00", "The flight's events end in the air"]]
 
 
+def test_a_drone_that_flies_on_under_another_id_is_not_taken_for_lost(tmp_path, report):
+    store(tmp_path, messages(hop(0)[:20] + hop(0, flight="f2")[20:]))
+    page = report(tmp_path, "--flight", "f1")
+    assert kinds(page) == []
+    assert "may have flown on" in section(page, "Last known place")
+
+
 def test_the_thresholds_are_options(incidents, report):
     page = report(incidents, "--flight", "crash", "--height_limit", "100", "--tilt_limit", "170")
     assert kinds(page) == ["Rapid descent", "Height limit"]
@@ -150,6 +157,14 @@ def test_other_drones_are_listed_by_how_near_they_came_at_the_same_moment(tmp_pa
     assert kinds(page) == ["Close approach"]
     labels = page.findall(".//*[@class='label neighbour']")
     assert [one.text for one in labels] == ["head-on", "beside"]
+
+
+def test_a_drone_far_overhead_is_not_at_its_nearest(tmp_path, report):
+    store(tmp_path, messages(eastwards(range(41)), "a"))
+    sinking = [fix(s, 10 * s, s, max(700 - 8 * s, 500)) for s in range(41)]
+    store(tmp_path, messages(sinking, "b"))
+    ((_, _, across, _),) = rows(report(tmp_path, "--flight", "f1", "--uav", "a"), "neighbours")
+    assert across == "25 m"
 
 
 def test_a_range_does_not_replace_the_flights_file(tmp_path, monkeypatch):

@@ -152,6 +152,12 @@ def test_doubtful_readings_are_drawn_and_counted_but_stretch_no_axis():
     assert plotted(main, "height") == pytest.approx((0, 59), abs=0.5)
 
 
+def test_the_altitudes_of_a_drone_without_a_fix_set_their_own_scale():
+    main = main_of(page_of(flight([fix(n, where=(0, 0), altitude=-5 * n) for n in range(9)])))
+    dots = main.find(".//g[@class='height']/path[@class='doubtful']").get("d")
+    assert len(set(re.findall(r" ([\d.]+)", dots))) == 9
+
+
 def test_a_peak_beside_a_break_survives_in_a_long_flight():
     fixes = [fix(n, altitude=520 if n == 3000 else 500) for n in range(6000) if not 3000 < n < 3007]
     assert plotted(main_of(page_of(flight(fixes))), "height") == pytest.approx((0, 20), abs=0.5)
