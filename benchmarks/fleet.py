@@ -33,7 +33,9 @@ _PROJECT = "bench"
 _QUOTA_A_MINUTE = 6000
 _NOT_ADMIN = ("Pull", "Acknowledge", "Publish", "CreateTopic")
 # What `uncrew archive` has by default, and how often its source polls on Dataflow.
-_SOURCES = Sources((_PROJECT,), prefix="bench", discovery_interval=60, longest_rest=20)
+_SOURCES = Sources(
+    (_PROJECT,), prefix="bench", discovery_interval=60, longest_rest=20, fill_time=32
+)
 _SCHEDULE, _BATCH_SECONDS, _POLL_SECONDS = Schedule(1800, 120), 4.0, 0.5
 
 

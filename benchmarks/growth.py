@@ -104,12 +104,12 @@ def _shuffle() -> list[list[object]]:
         during = (m for m in flown if 0 <= (m.publish_micros or 0) - start < seconds * 10**6)
         return sorted((m for m in during if m.topic in topics), key=lambda m: m.topic)
 
-    # With 4 shards, a reader pulls a ninth of its drones for a segment, and feeds 8 of the writers.
+    # With 4 shards, a reader pulls an eighth of its drones for a segment, and feeds 8 of the writers.
     # A shared topic of 463,000 gives each of 8 writers a shard a few events of as many drones.
     scattered = list({m.topic: m for m in sent(2, 400)}.values())
     segments = {
-        "1,000 drones, a topic each": (sent(36, 28), 8),
-        "10,000 drones, a topic each": (sent(36, 278), 8),
+        "1,000 drones, a topic each": (sent(32, 31), 8),
+        "10,000 drones, a topic each": (sent(32, 312), 8),
         "10,000 drones, shared topic": (sent(2, 400), 1),
         "463,000 drones, shared topic": (scattered, 4),
     }

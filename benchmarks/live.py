@@ -27,7 +27,7 @@ from uncrew.messages.ids import topic_of
 from uncrew.pubsub.clients import open_channel
 
 # Every topic has a turn in each sample. In the first ones its usual answer is not yet known.
-_SAMPLE_SECONDS, _SETTLING_SAMPLES = 36, 3
+_SAMPLE_SECONDS, _SETTLING_SAMPLES = 32, 3
 _TICK_SECONDS, _LONGEST_LAG_SECONDS, _CALLS_AT_ONCE = 0.1, 15, 80
 
 

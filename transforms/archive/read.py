@@ -41,7 +41,7 @@ _SHORTEST_BATCH_SECONDS, _LONGEST_BATCH_SECONDS = 0.5, 4.0
 # A drone that wakes must be heard within the grace.
 _SHORTEST_REST_SECONDS, _LONGEST_REST_SECONDS = 0.25, 20.0
 # With a batch's wait, this keeps each event under 45 s from the journal.
-_LONGEST_FILL_SECONDS = 36.0
+_LONGEST_FILL_SECONDS = 32.0
 
 
 class ReadFlightLogs(beam.PTransform[PBegin, PCollection[Delivery]]):
