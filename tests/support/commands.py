@@ -43,7 +43,7 @@ class Running:
 
 
 @contextmanager
-def running(*arguments, program=UNCREW, **popen):
+def running(*arguments, program=None, **popen):
     """Starts a command in the background, and kills it afterwards if it is still there."""
     with tempfile.NamedTemporaryFile() as log:
         process = subprocess.Popen(
