@@ -5,6 +5,7 @@ from types import SimpleNamespace
 import pytest
 
 from tests.support.events import NINE, event, message
+from uncrew.archive.journal import heartbeats
 from uncrew.archive.journal import sink as module
 from uncrew.archive.journal.segments import HELD_SHARD, Journal, Segment
 from uncrew.archive.journal.sink import JournalSink
@@ -31,8 +32,9 @@ class Failing(LocalStore):
 @pytest.fixture
 def clock(monkeypatch):
     clock = SimpleNamespace(now=float(NINE), time=lambda: clock.now)
-    monkeypatch.setattr(module, "time", clock)
-    monkeypatch.setattr(module, "clock", SimpleNamespace(now=clock.time))
+    for user in (module, heartbeats):
+        monkeypatch.setattr(user, "time", clock)
+        monkeypatch.setattr(user, "clock", SimpleNamespace(now=clock.time))
     return clock
 
 
