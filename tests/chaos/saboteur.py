@@ -18,6 +18,7 @@ from uncrew.errors import DeniedError, UnavailableError
 from uncrew.pubsub.clients import open_channel
 from uncrew.pubsub.read.acks import Acknowledger
 from uncrew.pubsub.read.puller import Puller
+from uncrew.pubsub.read.responses import decode_responses
 from uncrew.storage.local import LocalStore
 
 SAYS = "saboteur: "
@@ -139,8 +140,9 @@ def _ack_before_storing():
     take, acks = Puller.take, Acknowledger(open_channel())
 
     def take_and_ack(puller):
-        acks.ack(taken := take(puller))
-        acks.wait(5)
+        if taken := take(puller):
+            acks.ack(decode_responses(taken).ack_ids)
+            acks.wait(5)
         return taken
 
     Puller.take = take_and_ack

@@ -9,6 +9,7 @@ from tests.support.events import NINE, event, json_rows, message, parquet_rows, 
 from tests.support.store_calls import on_trees, store_calls
 from uncrew.archive.layout import Tree
 from uncrew.archive.write.writer import Written
+from uncrew.storage.local import LocalStore
 from uncrew.times import SECONDS_PER_DAY
 
 BOTH = tuple(Tree)
@@ -96,6 +97,20 @@ def test_a_part_that_was_removed_is_written_again_without_what_the_others_hold(a
     first.unlink()
     store(archive, numbered(1, 2))
     assert list(sequences(json_rows(archive)).values()) == [[1], [2]]
+
+
+def test_a_part_that_is_removed_just_after_the_listing_stops_nothing(archive, monkeypatch):
+    store_as_released(archive, numbered(1), trees=[Tree.JSON])
+    [first] = archive.glob("json/*/*/*.jsonl")
+    read = LocalStore.read
+
+    def remove_and_read(folder, name):
+        if name.endswith(first.name):
+            first.unlink(missing_ok=True)
+        return read(folder, name)
+
+    monkeypatch.setattr(LocalStore, "read", remove_and_read)
+    assert store(archive, numbered(1, 2), trees=[Tree.JSON]) == Written(2, 0, 1)
 
 
 def listings_to_read_a_flight(archive, days, parquet_only):

@@ -29,6 +29,7 @@ class Neighbours:
         self._fresh = fresh
         self._has_one_length: dict[date, bool] = {}
         self._listings: dict[str, _ByLengthAndStart] = {}
+        self._asked: set[tuple[str, Window]] = set()
 
     def declare(self, window: Window) -> None:
         """Must precede every other call for that window."""
@@ -41,7 +42,10 @@ class Neighbours:
         return window.start in self._fresh
 
     def expected(self, folder: str, window: Window) -> Sizes:
-        """Returns the folder's files that overlap the window, as last seen."""
+        """Returns the folder's files that overlap the window, as last seen. A retry looks again."""
+        if (folder, window) in self._asked:
+            return self.current(folder, window)
+        self._asked.add((folder, window))
         if self.is_fresh(window) and self._has_one_length[window.opens.date()]:
             return {}
         listing = self._listings.get(self._prefix(folder, window))
