@@ -14,7 +14,7 @@ from pipelines.traffic import options as traffic_options
 from uncrew.airspace.query import doubts
 from uncrew.analytics.columns import schema_warnings
 from uncrew.archive.archive import Archive
-from uncrew.doctor.checklist import Checklist, Finding
+from uncrew.doctor.checklist import Checklist, Outcome
 from uncrew.doctor.pubsub import check_output_topic, check_sources
 from uncrew.doctor.schema import check_archive, check_changes, check_events
 from uncrew.doctor.smoke import smoke_test
@@ -118,7 +118,7 @@ def _test_drone(uav: str) -> str:
     return uav
 
 
-def _show(finding: Finding) -> None:
-    print(f"{finding.verdict:4}  {finding.subject:11}  {printable(finding.text)}", flush=True)
-    if finding.remedy:
-        print(f"{'':19}remedy: {printable(finding.remedy)}")
+def _show(outcome: Outcome) -> None:
+    print(f"{outcome.verdict:4}  {outcome.subject:11}  {printable(outcome.text)}", flush=True)
+    if outcome.remedy:
+        print(f"{'':19}remedy: {printable(outcome.remedy)}")

@@ -21,7 +21,7 @@ class Verdict(StrEnum):
 
 
 @dataclass(frozen=True)
-class Finding:
+class Outcome:
     verdict: Verdict
     subject: str
     text: str
@@ -29,21 +29,21 @@ class Finding:
 
 
 class Checklist:
-    """Hands each finding to `show` at once, since a check may take a while."""
+    """Hands each outcome to `show` at once, since a check may take a while."""
 
-    def __init__(self, show: Callable[[Finding], None]) -> None:
+    def __init__(self, show: Callable[[Outcome], None]) -> None:
         self._show = show
         self.failures = 0
 
     def ok(self, subject: str, text: str) -> None:
-        self._show(Finding(Verdict.OK, subject, text))
+        self._show(Outcome(Verdict.OK, subject, text))
 
     def warn(self, subject: str, text: str, remedy: str) -> None:
-        self._show(Finding(Verdict.WARN, subject, text, remedy))
+        self._show(Outcome(Verdict.WARN, subject, text, remedy))
 
     def fail(self, subject: str, text: str, remedy: str) -> None:
         self.failures += 1
-        self._show(Finding(Verdict.FAIL, subject, text, remedy))
+        self._show(Outcome(Verdict.FAIL, subject, text, remedy))
 
     @contextmanager
     def trying(self, subject: str, remedy: str) -> Iterator[None]:
