@@ -23,7 +23,7 @@ from tests.support.real_data import REAL_DATA
 from uncrew.airspace.query import Airspace, find_airspaces
 from uncrew.analytics.crossings.airspace_index import AirspaceIndex
 from uncrew.analytics.crossings.crossing import crossings_of
-from uncrew.analytics.days import DAY, date_of
+from uncrew.analytics.days import DAY
 from uncrew.analytics.drone_days import DroneDayReader
 from uncrew.analytics.flight import Flight
 from uncrew.archive.archive import Archive
@@ -33,7 +33,7 @@ from uncrew.dev.simulate import uplink
 from uncrew.dev.simulate.airspace import airspace_changes
 from uncrew.dev.simulate.fleet import Fleet
 from uncrew.messages.files import read_files
-from uncrew.times import parse_time
+from uncrew.times import date_of, parse_time
 
 # After the last change of the real airspaces, so that all the live ones are in force.
 _START = parse_time("2026-10-01T09:00:00Z")

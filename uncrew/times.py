@@ -1,10 +1,12 @@
 """Times and durations as people write them. An instant is an int of nanoseconds since 1970."""
 
 import re
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 
 NANOS_PER_SECOND = 1_000_000_000
 SECONDS_PER_DAY = 86_400
+# Events are before this. Later that year, an instant no longer fits in 64 bits.
+END_OF_TIME = int(datetime(2262, 1, 1, tzinfo=UTC).timestamp()) * NANOS_PER_SECOND
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _UNIT_SECONDS = {"d": SECONDS_PER_DAY, "h": 3600, "m": 60, "s": 1, "ms": 0.001}
@@ -38,7 +40,7 @@ def parse_time(text: str) -> int:
 
 def parse_event_time(text: str) -> int:
     """As `parse_time`, but only a time that an event can have."""
-    if not 0 <= (nanos := parse_time(text)) < parse_time("2262-01-01"):
+    if not 0 <= (nanos := parse_time(text)) < END_OF_TIME:
         raise ValueError(f"{text!r} is outside 1970 to 2261")
     return nanos
 
@@ -51,6 +53,15 @@ def to_nanos(moment: datetime) -> int:
 
 def to_datetime(nanos: int) -> datetime:
     return _EPOCH + timedelta(microseconds=nanos // 1000)
+
+
+def day_of(utc_date: date) -> int:
+    """Days are numbered from 1970-01-01."""
+    return (utc_date - _EPOCH.date()).days
+
+
+def date_of(day: int) -> date:
+    return _EPOCH.date() + timedelta(day)
 
 
 def format_time(nanos: int) -> str:

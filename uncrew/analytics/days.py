@@ -2,24 +2,19 @@
 
 import time
 from collections.abc import Iterable
-from datetime import date, timedelta
+from datetime import date
 
 from uncrew.archive.layout import day_of_folder
-from uncrew.times import NANOS_PER_SECOND, SECONDS_PER_DAY
+from uncrew.times import NANOS_PER_SECOND, SECONDS_PER_DAY, day_of
 
 DAY = SECONDS_PER_DAY * NANOS_PER_SECOND
 
-_EPOCH = date(1970, 1, 1)
 _DAYS_AGO = {"today": 0, "yesterday": 1}
-
-
-def date_of(day: int) -> date:
-    return _EPOCH + timedelta(day)
 
 
 def days_of_folders(names: Iterable[str]) -> list[int]:
     """Returns the days of the folders named like `date=2026-05-11`, and skips the others."""
-    return [(day - _EPOCH).days for day in map(day_of_folder, names) if day]
+    return [day_of(day) for day in map(day_of_folder, names) if day]
 
 
 def parse_days(text: str) -> range:
@@ -39,4 +34,4 @@ def parse_days(text: str) -> range:
 def _parse_day(text: str) -> int:
     if text in _DAYS_AGO:
         return time.time_ns() // DAY - _DAYS_AGO[text]
-    return (date.fromisoformat(text) - _EPOCH).days
+    return day_of(date.fromisoformat(text))

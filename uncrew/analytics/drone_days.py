@@ -10,7 +10,7 @@ from urllib.parse import unquote
 import numpy as np
 import pyarrow as pa
 
-from uncrew.analytics.days import DAY, date_of, days_of_folders
+from uncrew.analytics.days import DAY, days_of_folders
 from uncrew.analytics.flight import LONGEST_SILENCE, Flight, flight_candidates, flights_of
 from uncrew.archive.archive import Archive
 from uncrew.archive.layout import Tree, WindowFile, date_folder
@@ -19,6 +19,7 @@ from uncrew.archive.query import merge
 from uncrew.events.mapping import FieldMapping, Role
 from uncrew.events.missions import Mark, MarkKind, Span, spans_of, with_missions
 from uncrew.events.rows import instants_of
+from uncrew.times import date_of
 
 _READS_AT_ONCE = 8
 _JSON_BYTES_PER_PARQUET_BYTE = 10

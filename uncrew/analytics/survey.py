@@ -14,7 +14,7 @@ import pyarrow as pa
 from uncrew.airspace.mirror.store import full_name
 from uncrew.analytics.checks import Checks
 from uncrew.analytics.crossings.crossing import crossings_of
-from uncrew.analytics.days import DAY, date_of, parse_days
+from uncrew.analytics.days import DAY, parse_days
 from uncrew.analytics.drone_days import DroneDayReader
 from uncrew.analytics.findings.approaches import close_approaches
 from uncrew.analytics.findings.finding import Finding, Kind, Severity
@@ -27,6 +27,7 @@ from uncrew.archive.archive import Archive
 from uncrew.archive.layout import topic_folder
 from uncrew.errors import UsageError
 from uncrew.schemas.daily import LISTED_FLIGHTS
+from uncrew.times import date_of
 
 _log = logging.getLogger(__name__)
 

@@ -25,7 +25,7 @@ from uncrew.events.json_reading import from_lines
 from uncrew.events.schema import EventSchema
 from uncrew.storage import open_store
 from uncrew.storage.base import Store
-from uncrew.times import SECONDS_PER_DAY
+from uncrew.times import SECONDS_PER_DAY, day_of
 
 _log = logging.getLogger(__name__)
 
@@ -131,4 +131,4 @@ def index_advice(store: Store) -> str:
 
 
 def _span(day: date) -> Window:
-    return Window((day - date(1970, 1, 1)).days * SECONDS_PER_DAY, SECONDS_PER_DAY)
+    return Window(day_of(day) * SECONDS_PER_DAY, SECONDS_PER_DAY)

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Iterator
 import pyarrow as pa
 
 from uncrew.analytics.checks import Checks
-from uncrew.analytics.days import date_of
 from uncrew.analytics.drone_days import DroneDayReader
 from uncrew.analytics.findings.approaches import approach_findings
 from uncrew.analytics.findings.encounters import Encounter
@@ -17,6 +16,7 @@ from uncrew.daily.shards import DailyShard, approaches_file
 from uncrew.export.parquet import RowGroupWriter
 from uncrew.retries import with_retry
 from uncrew.schemas.daily import FINDINGS
+from uncrew.times import date_of
 
 
 class DailyApproaches:

@@ -5,8 +5,9 @@ import re
 from dataclasses import dataclass
 from enum import StrEnum
 
-from uncrew.analytics.days import date_of, days_of_folders
+from uncrew.analytics.days import days_of_folders
 from uncrew.storage.base import Content, Store
+from uncrew.times import date_of
 
 _NAME = re.compile(r"part-(\d+)-of-0*([1-9]\d*)\.parquet")
 

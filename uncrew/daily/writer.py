@@ -11,7 +11,7 @@ import pyarrow as pa
 from uncrew.analytics.checks import Checks
 from uncrew.analytics.crossings.airspace_index import AirspaceIndex
 from uncrew.analytics.crossings.crossing import crossings_of
-from uncrew.analytics.days import DAY, date_of
+from uncrew.analytics.days import DAY
 from uncrew.analytics.drone_days import DroneDayReader
 from uncrew.analytics.findings.inspector import Inspector
 from uncrew.analytics.flight import Flight
@@ -23,6 +23,7 @@ from uncrew.daily.shards import DailyShard, DailyTable, replace_shard, written_d
 from uncrew.export.parquet import RowGroupWriter, event_writer
 from uncrew.retries import warn_throttled, with_retry
 from uncrew.schemas.daily import CROSSINGS, FINDINGS, FLIGHTS, events_schema
+from uncrew.times import date_of
 
 _log = logging.getLogger(__name__)
 

@@ -12,7 +12,7 @@ from uncrew.events.schema import EventSchema
 from uncrew.messages.ids import FLIGHT_ATTRIBUTES, UAV_ATTRIBUTE, uav_of
 from uncrew.messages.message import MessageBatch
 from uncrew.messages.rejects import Reason, Reject
-from uncrew.times import NANOS_PER_SECOND, parse_time
+from uncrew.times import END_OF_TIME, NANOS_PER_SECOND
 
 # An event on its way to a file: all that is needed to order it, and the bytes to decode later.
 EVENTS = pa.schema(
@@ -27,7 +27,7 @@ EVENTS = pa.schema(
     ]
 )
 
-_END_SECONDS = parse_time("2262-01-01") // NANOS_PER_SECOND
+_END_SECONDS = END_OF_TIME // NANOS_PER_SECOND
 _CHECKED_TOGETHER = 256
 
 

@@ -5,14 +5,14 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from statistics import median_low
 
-from uncrew.times import format_time, parse_time
+from uncrew.times import END_OF_TIME, format_time, parse_time
 from uncrew.ulog.log import GPS_TOPICS, Log
 from uncrew.ulog.samples import Samples
 
 TIMESYNC = "timesync_status"
 
 # A clock that was never set counts from 1970, from 1980 (GPS) or from 2000 (the board's own).
-_EARLIEST, _LATEST = parse_time("2010-01-01") // 1000, parse_time("2262-01-01") // 1000
+_EARLIEST, _LATEST = parse_time("2010-01-01") // 1000, END_OF_TIME // 1000
 _AGREE_WITHIN_MICROS = 60_000_000
 _FILE_NAME = re.compile(r"log file: \S*/(\d{4}-\d\d-\d\d)/(\d\d)_(\d\d)_(\d\d)\.ulg")
 

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass
-from datetime import date, timedelta
+from datetime import date
 from typing import NamedTuple
 
 from uncrew.archive.layout import Tree, WindowFile, day_of_folder
@@ -11,9 +11,7 @@ from uncrew.archive.verify.report import Damage, Fault
 from uncrew.archive.windows import Window
 from uncrew.retries import with_retry
 from uncrew.storage.base import Entry, Store
-from uncrew.times import SECONDS_PER_DAY
-
-_EPOCH = date(1970, 1, 1)
+from uncrew.times import SECONDS_PER_DAY, date_of, day_of
 
 
 class Partition(NamedTuple):
@@ -24,7 +22,7 @@ class Partition(NamedTuple):
 
     @property
     def date(self) -> date:
-        return _EPOCH + timedelta(days=self.day)
+        return date_of(self.day)
 
 
 @dataclass(frozen=True)
@@ -83,4 +81,4 @@ def unexpected_file(name: str) -> Damage:
 
 def day_number(folder: str) -> int | None:
     day = day_of_folder(folder)
-    return None if day is None else (day - _EPOCH).days
+    return None if day is None else day_of(day)
