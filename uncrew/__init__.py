@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from uncrew.errors import UncrewError
 
 if TYPE_CHECKING:
-    from uncrew.analytics.survey import flights
+    from uncrew.analytics.table import flights
     from uncrew.export.table import read
     from uncrew.pubsub.publish.publisher import FlightLogPublisher
 
@@ -18,7 +18,7 @@ __all__ = ["FlightLogPublisher", "UncrewError", "flights", "read"]
 # Imported on first use, so that a reader does not pay for gRPC, nor a publisher for Parquet.
 _HOMES = {
     "FlightLogPublisher": "uncrew.pubsub.publish.publisher",
-    "flights": "uncrew.analytics.survey",
+    "flights": "uncrew.analytics.table",
     "read": "uncrew.export.table",
 }
 
