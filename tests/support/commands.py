@@ -47,7 +47,7 @@ def running(*arguments, program=None, **popen):
     """Starts a command in the background, and kills it afterwards if it is still there."""
     with tempfile.NamedTemporaryFile() as log:
         process = subprocess.Popen(
-            [*program, *map(str, arguments)], stdout=log, stderr=log, **popen
+            [*(program or UNCREW), *map(str, arguments)], stdout=log, stderr=log, **popen
         )
         command = Running(process, Path(log.name))
         try:
