@@ -104,8 +104,8 @@ def _shuffle() -> list[list[object]]:
         during = (m for m in flown if 0 <= (m.publish_micros or 0) - start < seconds * 10**6)
         return sorted((m for m in during if m.topic in topics), key=lambda m: m.topic)
 
-    # With 4 shards, a reader pulls an eighth of its drones for a segment, and feeds 8 of the writers.
-    # A shared topic of 463,000 gives each of 8 writers a shard a few events of as many drones.
+    # With 4 shards, a segment has an eighth of a reader's drones, and goes to 8 of the writers.
+    # On a shared topic of 463,000, a bundle has about 100 events, each of another drone.
     scattered = list({m.topic: m for m in sent(2, 400)}.values())
     segments = {
         "1,000 drones, a topic each": (sent(32, 31), 8),

@@ -19,9 +19,9 @@ from uncrew.archive.query import merge
 from uncrew.events.mapping import FieldMapping, Role
 from uncrew.events.missions import Mark, MarkKind, Span, spans_of, with_missions
 from uncrew.events.rows import instants_of
+from uncrew.storage.base import READS_AT_ONCE
 from uncrew.times import date_of
 
-_READS_AT_ONCE = 8
 _JSON_BYTES_PER_PARQUET_BYTE = 10
 
 
@@ -157,7 +157,7 @@ class DroneDayReader:
     def _read_and_merge(
         self, source: _DroneFiles, known: list[pa.RecordBatch], files: set[WindowFile]
     ) -> pa.RecordBatch:
-        with ThreadPoolExecutor(_READS_AT_ONCE) as pool:
+        with ThreadPoolExecutor(READS_AT_ONCE) as pool:
             parts = [*known, *pool.map(source.rows, sorted(files))]
         return parts[0] if len(parts) == 1 else merge(parts, self._archive.schema)
 

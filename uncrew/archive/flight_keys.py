@@ -10,11 +10,10 @@ import pyarrow.parquet as pq
 from more_itertools import chunked, flatten
 
 from uncrew.errors import UncrewError
-from uncrew.storage.base import Store
+from uncrew.storage.base import READS_AT_ONCE, Store
 
 _FLIGHTS = "daily/flights/"
 _COLUMNS = ["flight_key", "uav_id", "flight_id", "start_time", "end_time"]
-_READS_AT_ONCE = 8
 
 
 def daily_flight(store: Store, key: str) -> dict[str, Any] | None:
@@ -22,8 +21,8 @@ def daily_flight(store: Store, key: str) -> dict[str, Any] | None:
     if not key.isascii():
         return None
     names = [entry.name for entry in store.files(_FLIGHTS) if entry.name.endswith(".parquet")]
-    with ThreadPoolExecutor(_READS_AT_ONCE) as pool:
-        for some in chunked(reversed(names), _READS_AT_ONCE):
+    with ThreadPoolExecutor(READS_AT_ONCE) as pool:
+        for some in chunked(reversed(names), READS_AT_ONCE):
             if found := next(flatten(pool.map(partial(_rows_with, key, store), some)), None):
                 return found
     return None

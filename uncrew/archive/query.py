@@ -24,9 +24,9 @@ from uncrew.events.restoring import to_payloads
 from uncrew.events.rows import instants_of, to_rows
 from uncrew.events.schema import EventSchema
 from uncrew.messages.ids import NIL_FLIGHT, uav_of
+from uncrew.storage.base import READS_AT_ONCE
 from uncrew.times import NANOS_PER_SECOND, to_nanos
 
-_READS_AT_ONCE = 8
 _DAYS_SEARCHED_FOR_NAMES = 7
 _NEAR = 60 * NANOS_PER_SECOND
 
@@ -73,7 +73,7 @@ def scan(archive: Archive, query: Query) -> Iterator[pa.RecordBatch]:
         stored = [archive.rows(file) for file in files]
         return [_matching(rows, query) for rows in missions.fill(files, stored)]
 
-    with ThreadPoolExecutor(_READS_AT_ONCE) as pool:
+    with ThreadPoolExecutor(READS_AT_ONCE) as pool:
         for files in _overlapping(sorted({*find_files(archive, query), *in_time})):
             drones = map_reduce(files, lambda file: file.topic).values()
             parts = list(flatten(pool.map(read_drone, drones)))

@@ -12,7 +12,6 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 from typing import BinaryIO
 
 import numpy as np
@@ -20,7 +19,7 @@ import pyarrow as pa
 from more_itertools import chunked, constrained_batches
 
 from uncrew.archive.index_entries import entries_of
-from uncrew.archive.journal.segments import DamagedSegmentError, Journal, Segment
+from uncrew.archive.journal.segments import Journal
 from uncrew.archive.layout import Tree, WindowFile, date_folder, flight_folder, topic_folder
 from uncrew.archive.parquet import to_parquet
 from uncrew.archive.windows import Schedule, Window
@@ -32,12 +31,10 @@ from uncrew.events.rows import to_rows
 from uncrew.events.schema import EventSchema
 from uncrew.events.validation import EVENTS, payloads_of, validate
 from uncrew.messages.message import MessageBatch
-from uncrew.retries import warn_throttled
-from uncrew.storage.base import Content, Entry, Store
+from uncrew.storage.base import READS_AT_ONCE, Content, Entry, Store
 
 _SCHEDULE = Schedule(window=1800, grace=0)
 _PART = 999_999_999  # no writer gets this far
-_READS_AT_ONCE = 8
 _CHUNK_BYTES = 8 * 2**20
 
 
@@ -150,19 +147,11 @@ def _files_for(uav: str, flight: str | None, start: int) -> Iterator[WindowFile]
 def pending_events(store: Store, schema: EventSchema) -> Iterator[pa.RecordBatch]:
     """Yields the events of several segments at a time, newest first, without the rejects."""
     journal = Journal(store)
-    with ThreadPoolExecutor(_READS_AT_ONCE) as pool:
-        groups = chunked(reversed(journal.pending()), _READS_AT_ONCE)
-        batches = (one for some in groups for one in pool.map(partial(_read, journal), some) if one)
+    with ThreadPoolExecutor(READS_AT_ONCE) as pool:
+        groups = chunked(reversed(journal.pending()), READS_AT_ONCE)
+        batches = (one for some in groups for one in pool.map(journal.read_or_skip, some) if one)
         for chunk in constrained_batches(
             batches, _CHUNK_BYTES, get_len=lambda batch: batch.columns.nbytes, strict=False
         ):
             if len(events := validate(MessageBatch.concat(chunk), schema).events):
                 yield events
-
-
-def _read(journal: Journal, segment: Segment) -> MessageBatch | None:
-    try:
-        return journal.read(segment)
-    except DamagedSegmentError as error:
-        warn_throttled("segment", f"skipping {segment.name}, which may leave a gap: {error}")
-        return None

@@ -14,7 +14,7 @@ from more_itertools import chunked
 
 from uncrew.archive import meta
 from uncrew.archive.archive import Archive, index_advice
-from uncrew.archive.journal.segments import DamagedSegmentError, Journal, Segment
+from uncrew.archive.journal.segments import Journal, Segment
 from uncrew.archive.layout import WindowFile, topic_folder
 from uncrew.archive.missions.index import find_entries
 from uncrew.archive.missions.lookup import MissionLookup
@@ -26,9 +26,8 @@ from uncrew.messages.ids import NIL_FLIGHT
 from uncrew.replay.events import Arrival, FlightFilter
 from uncrew.retries import warn_throttled, with_retry
 from uncrew.storage import open_store
-from uncrew.storage.base import Store
+from uncrew.storage.base import READS_AT_ONCE, Store
 
-_READS_AT_ONCE = 8
 # Every flight in the air wants the newest segments.
 _SEGMENTS_KEPT = 16
 _LONGEST_LOOK_BACK_SECONDS = 3600
@@ -80,12 +79,9 @@ class SegmentCache:
             return flight.of_drone(self._read(segment, flight.schema), segment.written_at)
         except NotFoundError:
             return None
-        except DamagedSegmentError as error:
-            warn_throttled("segment", f"skipping {segment.name}, which may leave a gap: {error}")
-            return Arrival(flight.schema.no_rows)
 
     def _read_whole(self, segment: Segment, schema: EventSchema) -> pa.RecordBatch:
-        if (batch := self._journal.read(segment)) is None:
+        if (batch := self._journal.read_or_skip(segment)) is None:
             raise NotFoundError(segment.name)  # unlike a None, this is not cached
         events = validate(batch, schema).events
         drones = events["uav"].unique().to_pylist()
@@ -121,9 +117,9 @@ class ArchiveReader:
         pending = set(self._segments.pending())
         wanted = pending.union(self._segments.recent(look_back) if look_back else ())
         self._segments_read &= wanted
-        with ThreadPoolExecutor(_READS_AT_ONCE) as pool:
+        with ThreadPoolExecutor(READS_AT_ONCE) as pool:
             segments = sorted(wanted - self._segments_read)
-            for some in chunked(segments, _READS_AT_ONCE):
+            for some in chunked(segments, READS_AT_ONCE):
                 journalled = pool.map(lambda one: self._segments.rows(one, flight), some)
                 for segment, arrival in zip(some, journalled, strict=True):
                     if arrival is None:
@@ -153,6 +149,6 @@ class ArchiveReader:
                 warn_throttled("index", index_advice(store))
             for entry in find_entries(store, flight.flight_id, flight.uav):
                 found.update(lookup.files(entry.window.start_nanos, entry.window.end_nanos))
-        yield from chunked(sorted(found - self._files_read), _READS_AT_ONCE)
+        yield from chunked(sorted(found - self._files_read), READS_AT_ONCE)
         while nearest := {file for period in periods() for file in unread(*period)[:1]}:
             yield sorted(nearest)

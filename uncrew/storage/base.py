@@ -6,6 +6,9 @@ import pyarrow as pa
 
 Content: TypeAlias = bytes | memoryview | pa.Buffer
 
+# A read mostly waits, on a disk or on the network.
+READS_AT_ONCE = 8
+
 
 class Entry(NamedTuple):
     name: str

@@ -16,6 +16,7 @@ from typing import Self
 from uncrew.errors import NotFoundError, UncrewError
 from uncrew.messages.avro import decode_avro, encode_avro
 from uncrew.messages.message import MessageBatch
+from uncrew.retries import warn_throttled
 from uncrew.storage.base import Store
 from uncrew.times import NANOS_PER_SECOND, parse_time, to_datetime
 
@@ -111,6 +112,14 @@ class Journal:
             return decode_avro(content)
         except UncrewError as error:
             raise DamagedSegmentError(str(error)) from error
+
+    def read_or_skip(self, segment: Segment) -> MessageBatch | None:
+        """Is for those who only look. A damaged segment gives a warning, and no messages."""
+        try:
+            return self.read(segment)
+        except DamagedSegmentError as error:
+            warn_throttled("segment", f"skipping {segment.name}, which may leave a gap: {error}")
+            return MessageBatch.of([])
 
     def has(self, segment: Segment) -> bool:
         """Tells whether its writer got further than the mark, without reading it."""

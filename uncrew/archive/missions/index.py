@@ -15,9 +15,7 @@ from uncrew.archive.archive import Archive
 from uncrew.archive.index_entries import MISSIONS, IndexEntry, entries_of, mission_folder
 from uncrew.archive.layout import Tree, WindowFile, flight_folder, topic_folder
 from uncrew.retries import with_retry
-from uncrew.storage.base import Store
-
-_READS_AT_ONCE = 8
+from uncrew.storage.base import READS_AT_ONCE, Store
 
 
 def add_entry(store: Store, entry: IndexEntry) -> bool:
@@ -54,7 +52,7 @@ def build_index(archive: Archive, on_file: Callable[[], object]) -> int:
         return sum(add_entry(archive.store, entry) for entry in entries)
 
     added = 0
-    with ThreadPoolExecutor(_READS_AT_ONCE) as pool:
+    with ThreadPoolExecutor(READS_AT_ONCE) as pool:
         for files in _files_without_flight(archive):
             added += sum(pool.map(index, files))
     meta.declare_indexed(archive.store, archive.schema)

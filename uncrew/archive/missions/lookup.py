@@ -30,10 +30,10 @@ from uncrew.events.missions import (
 from uncrew.events.rows import instants_of
 from uncrew.messages.ids import NIL_FLIGHT
 from uncrew.retries import warn_throttled
+from uncrew.storage.base import READS_AT_ONCE
 from uncrew.times import NANOS_PER_SECOND, SECONDS_PER_DAY, to_datetime
 
 _DAY = SECONDS_PER_DAY * NANOS_PER_SECOND
-_READS_AT_ONCE = 8
 # An event may depend on an arm, that on a mission's name, and that on the arm before it.
 _FARTHEST_BACK = 3 * LAPSES_AFTER
 
@@ -118,7 +118,7 @@ class MissionLookup:
         return [*(mark for one in digests for mark in one.marks), *silences_of(instants)]
 
     def _read(self, files: Iterable[WindowFile]) -> None:
-        with ThreadPoolExecutor(_READS_AT_ONCE) as pool:
+        with ThreadPoolExecutor(READS_AT_ONCE) as pool:
             list(pool.map(lambda file: self.remember(file, self._archive.rows(file)), files))
 
     def _list(self, day: int) -> Iterator[WindowFile]:

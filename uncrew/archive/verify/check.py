@@ -18,11 +18,10 @@ from uncrew.archive.verify.raw import PendingEvents, RawCheck
 from uncrew.archive.verify.report import UNRESTORABLE, Damage, Fault, Report
 from uncrew.archive.verify.sequences import SequenceRuns
 from uncrew.archive.verify.stored import StoredEvents
+from uncrew.storage.base import READS_AT_ONCE
 
 # Called with the unit of work, how many are done, and the total.
 Progress = Callable[[str, int, int], None]
-
-_READS_AT_ONCE = 8
 
 
 def verify(archive: Archive, days: Days, progress: Progress) -> Report:
@@ -34,7 +33,7 @@ def verify(archive: Archive, days: Days, progress: Progress) -> Report:
     sequences, pending = SequenceRuns(), PendingEvents(archive)
     with (
         tempfile.TemporaryDirectory(prefix="uncrew-") as folder,
-        ThreadPoolExecutor(_READS_AT_ONCE) as pool,
+        ThreadPoolExecutor(READS_AT_ONCE) as pool,
     ):
         expected = ExpectedEvents(Path(folder))
         raw = RawCheck(archive, days, expected, sequences)
