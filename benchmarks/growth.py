@@ -5,7 +5,7 @@ import statistics
 import tempfile
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable
 from pathlib import Path
 
 import numpy as np
@@ -36,7 +36,8 @@ _PART_EVENTS = 2000
 def main(argv: list[str]) -> int:
     argparse.ArgumentParser("growth", description=__doc__).parse_args(argv)
     cases = {
-        "windows of one drone in a day, each late": (_windows, 150),
+        "windows of one drone in a day, in a stream": (_on_time, 150),
+        "the same, each late and written alone": (_late, 150),
         "parts of a window, with a stuck clock": (_parts, 5),
         "days in the archive, reading one flight": (_days, 73),
     }
@@ -59,7 +60,12 @@ def _cpu(prepare: Callable[[Path, int], Callable[[], object]], count: int) -> fl
         return time.process_time() - began
 
 
-def _windows(folder: Path, count: int) -> Callable[[], object]:
+def _on_time(folder: Path, count: int) -> Callable[[], object]:
+    groups = ([message(event(10 * n, n))] for n in range(count))
+    return _writing(folder, 10, groups, fresh=range(NINE, NINE + 10 * count))
+
+
+def _late(folder: Path, count: int) -> Callable[[], object]:
     return _writing(folder, 10, ([message(event(10 * n, n))] for n in range(count)))
 
 
@@ -71,9 +77,11 @@ def _parts(folder: Path, count: int) -> Callable[[], object]:
     return _writing(folder, 1800, (sent[first : first + _PART_EVENTS + 40] for first in firsts))
 
 
-def _writing(folder: Path, window: int, groups: Iterable[list[Message]]) -> Callable[[], object]:
+def _writing(
+    folder: Path, window: int, groups: Iterable[list[Message]], fresh: Container[int] = ()
+) -> Callable[[], object]:
     archive, tables = Archive.prepare(str(folder)), list(map(_events, groups))
-    return lambda: [write_events(table, archive, Schedule(window, 0)) for table in tables]
+    return lambda: [write_events(table, archive, Schedule(window, 0), fresh) for table in tables]
 
 
 def _days(folder: Path, count: int) -> Callable[[], object]:
