@@ -85,7 +85,8 @@ def test_a_snapshot_cures_versions_that_began_again(table, tmp_path):
     options = ["--snapshot", file, "--snapshot_version", "2", "--snapshot_time", "2021-01-01"]
     assert "read 1, wrote 1" in uncrew("mirror", "--table", table, *options).stderr
     assert versions(table) == [("b", 2)]
-    assert "needs no doctor" in uncrew("doctor", "mirror", *options, status=2).stderr
+    doctor = uncrew("doctor", "mirror", "--table", table, *options, status=2)
+    assert "needs no doctor" in doctor.stderr
 
 
 def test_kill_between_append_and_merge_loses_nothing(table, project):
